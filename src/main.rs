@@ -1,0 +1,3 @@
+//! The `exceed` command.
+
+fn main() {}
