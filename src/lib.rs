@@ -2,7 +2,9 @@
 
 mod assess;
 mod import;
+mod index;
 mod model;
 mod report;
+mod series;
 
 pub use model::{Decimal, Error, Reason};

@@ -105,6 +105,16 @@ impl Error {
         self
     }
 
+    pub(crate) fn without_item(mut self) -> Self {
+        self.0.item = None;
+        self
+    }
+
+    pub(crate) fn without_request(mut self) -> Self {
+        self.0.request = None;
+        self
+    }
+
     /// Blames one message of a stream.
     pub(crate) fn in_request(mut self, request: u64) -> Self {
         self.0.request = Some(request);

@@ -1,22 +1,31 @@
 //! Checked types. Input is parsed into these once, at the edge; nothing here does I/O.
 
+mod change;
 mod decimal;
+mod digits;
 mod error;
 pub(crate) mod limits;
 mod metadata;
 mod name;
 mod pollutant;
 mod reading;
+mod request;
 mod time;
 mod unit;
 
+pub(crate) use change::{Change, Event, Record};
 pub use decimal::Decimal;
 pub(crate) use decimal::{NANOS_PER_UNIT, format_nanos};
+pub(crate) use digits::digit_sum;
 pub use error::{Error, Reason};
 pub(crate) use error::{Result, quoted};
 pub(crate) use metadata::{Metadata, Stamps};
 pub(crate) use name::{Pattern, SeriesId, SeriesName};
 pub(crate) use pollutant::Pollutant;
 pub(crate) use reading::Reading;
+pub(crate) use request::{
+    Burst, BurstQuery, Counts, DayTotal, Extent, Place, Position, Query, Reply, Request, Terms,
+    WindowEnd, check_end,
+};
 pub(crate) use time::{Step, Time, TimeRange, Zone};
 pub(crate) use unit::Unit;

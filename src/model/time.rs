@@ -15,7 +15,8 @@ const NANOS_PER_SECOND: i64 = 1_000_000_000;
 ///
 /// The bounds leave room to add or take away years without overflow, but the distance between
 /// two times may not fit an `i64`.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(transparent)]
 pub(crate) struct Time(i64);
 
 impl Time {

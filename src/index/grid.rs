@@ -1,0 +1,116 @@
+//! Maps values to small offsets, by their least value and the power of ten that they share.
+
+use super::MISSING;
+
+/// A value is `base + offset × 10^exponent`. The least value has offset 1, and [`MISSING`] has 0.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Grid {
+    base: i64,
+    unit: u64,
+    exponent: u32,
+    /// The inverse of 5^exponent modulo 2⁶⁴: with it an exact division is a multiplication.
+    inverse: u64,
+    largest_offset: u64,
+}
+
+const MAX_EXPONENT: u32 = 9;
+const INVERSE_OF_FIVE: u64 = 0xcccc_cccc_cccc_cccd;
+
+impl Grid {
+    /// The coarsest grid that holds all of `values`.
+    pub(crate) fn of(values: &[i64]) -> Self {
+        let (mut least, mut greatest) = (i64::MAX, MISSING);
+        let mut exponent = MAX_EXPONENT;
+        let mut divisor = Divisor::new(exponent);
+        for &value in values.iter().filter(|&&value| value != MISSING) {
+            least = least.min(value);
+            greatest = greatest.max(value);
+            while !divisor.divides(value.unsigned_abs()) {
+                exponent -= 1;
+                divisor = Divisor::new(exponent);
+            }
+        }
+        if greatest == MISSING { Self::empty() } else { Self::new(least, greatest, exponent) }
+    }
+
+    /// The coarsest grid that holds all that `self` and `other` hold.
+    pub(super) fn union(self, other: Self) -> Self {
+        match (self.largest_offset, other.largest_offset) {
+            (0, _) => other,
+            (_, 0) => self,
+            _ => Self::new(
+                self.value(1).min(other.value(1)),
+                self.value(self.largest_offset).max(other.value(other.largest_offset)),
+                self.exponent.min(other.exponent),
+            ),
+        }
+    }
+
+    pub(super) fn empty() -> Self {
+        Self { largest_offset: 0, ..Self::new(0, 0, MAX_EXPONENT) }
+    }
+
+    fn new(least: i64, greatest: i64, exponent: u32) -> Self {
+        let unit = 10_u64.pow(exponent);
+        let base = least - unit as i64;
+        let inverse = INVERSE_OF_FIVE.wrapping_pow(exponent);
+        Self { base, unit, exponent, inverse, largest_offset: greatest.abs_diff(base) / unit }
+    }
+
+    pub(crate) fn base(self) -> i64 {
+        self.base
+    }
+
+    pub(crate) fn exponent(self) -> u32 {
+        self.exponent
+    }
+
+    #[inline(always)]
+    pub(super) fn largest_offset(self) -> u64 {
+        self.largest_offset
+    }
+
+    /// `value` must be on the grid, or missing.
+    #[inline(always)]
+    pub(crate) fn offset(self, value: i64) -> u64 {
+        let distance = if value == MISSING { 0 } else { value.wrapping_sub(self.base) as u64 };
+        (distance >> self.exponent).wrapping_mul(self.inverse)
+    }
+
+    #[inline(always)]
+    pub(super) fn value(self, offset: u64) -> i64 {
+        if offset == 0 { MISSING } else { self.base + (offset * self.unit) as i64 }
+    }
+
+    /// A value is above `threshold` exactly when its offset is above this.
+    #[inline(always)]
+    pub(super) fn floor_offset(self, threshold: i64) -> u64 {
+        (threshold.max(self.base).abs_diff(self.base) / self.unit).min(self.largest_offset)
+    }
+
+    /// The sum of `present` values whose offsets add up to `offsets`.
+    #[inline(always)]
+    pub(super) fn sum(self, present: usize, offsets: u128) -> i128 {
+        i128::from(self.base) * present as i128 + (offsets * u128::from(self.unit)) as i128
+    }
+}
+
+/// Tests for a multiple of a power of ten without dividing.
+struct Divisor {
+    exponent: u32,
+    inverse: u64,
+    largest_quotient: u64,
+}
+
+impl Divisor {
+    fn new(exponent: u32) -> Self {
+        let inverse = INVERSE_OF_FIVE.wrapping_pow(exponent);
+        Self { exponent, inverse, largest_quotient: u64::MAX / 10_u64.pow(exponent) }
+    }
+
+    /// This maps multiples to their quotients, and being one to one, all else beyond them.
+    #[inline(always)]
+    fn divides(&self, number: u64) -> bool {
+        number.wrapping_mul(self.inverse).rotate_right(self.exponent) <= self.largest_quotient
+    }
+}

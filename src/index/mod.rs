@@ -1,0 +1,252 @@
+//! Range counts and sums over a sequence of integers that grows, and now and then is edited.
+//!
+//! The newest values lie in a short tail that is scanned. The rest lie in immutable
+//! [leaves](leaf), and the [spine](spine) adds up whole leaves from merged histograms. Clones
+//! share everything but the tail, so a snapshot is cheap. `docs/design.md` has the reasons and a
+//! bibliography.
+//!
+//! A value is [`MISSING`] or has a magnitude below 2⁶¹. Positions start at 0, and one outside the
+//! sequence is a bug in the caller.
+
+mod grid;
+mod histogram;
+mod kernel;
+mod leaf;
+mod level;
+mod packed;
+mod spine;
+#[cfg(test)]
+mod tests;
+
+use std::{ops::Range, sync::Arc};
+
+pub(crate) use grid::Grid;
+use kernel::{Kernel, Task};
+use spine::Spine;
+
+/// Takes a position, is above nothing and is in no sum.
+pub(crate) const MISSING: i64 = i64::MIN;
+
+/// The tail becomes a leaf when it reaches this length.
+const TAIL_VALUES: usize = 256;
+
+#[derive(Clone, Default)]
+pub(crate) struct Index {
+    /// Absent while all fits the tail, which keeps a short series small.
+    spine: Option<Arc<Spine>>,
+    tail: Vec<i64>,
+}
+
+/// The values in a range that are not missing: how many, and their sum.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Totals {
+    pub(crate) present: usize,
+    pub(crate) sum: i128,
+}
+
+/// A change at a position, as positions were before any edit of the same call.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Edit {
+    pub(crate) position: usize,
+    pub(crate) value: i64,
+    /// Whether the value goes in front of the one there, rather than in its place.
+    pub(crate) inserts: bool,
+}
+
+impl Index {
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.sealed() + self.tail.len()
+    }
+
+    /// How many values lie before the tail. Editing one of them rebuilds its leaf.
+    #[inline]
+    pub(crate) fn sealed(&self) -> usize {
+        self.spine.as_ref().map_or(0, |spine| spine.len())
+    }
+
+    /// Includes an upper bound for the summaries, whether or not they are built yet.
+    #[inline]
+    pub(crate) fn heap_bytes(&self) -> usize {
+        self.spine.as_ref().map_or(0, |spine| spine.heap_bytes()) + 8 * self.tail.capacity()
+    }
+
+    #[inline]
+    pub(crate) fn extend(&mut self, values: &[i64]) {
+        if self.tail.len() + values.len() < TAIL_VALUES {
+            self.tail.extend_from_slice(values);
+        } else {
+            let tail = std::mem::take(&mut self.tail);
+            Arc::make_mut(self.spine.get_or_insert_default()).extend(&tail, values);
+        }
+    }
+
+    /// Applies edits that are sorted by position, with insertions before a replacement.
+    pub(crate) fn edit(&mut self, edits: &[Edit]) {
+        let sealed = self.sealed();
+        let (in_leaves, in_tail) = edits.split_at(edits.partition_point(|e| e.position < sealed));
+        if let Some(spine) = self.spine.as_mut().filter(|_| !in_leaves.is_empty()) {
+            Arc::make_mut(spine).edit(in_leaves);
+        }
+        let tail = edited(&std::mem::take(&mut self.tail), sealed, in_tail);
+        self.extend(&tail);
+    }
+
+    pub(crate) fn get(&self, position: usize) -> i64 {
+        match &self.spine {
+            Some(spine) if position < spine.len() => spine.get(position),
+            _ => self.tail[position - self.sealed()],
+        }
+    }
+
+    pub(crate) fn read(&self, range: Range<usize>) -> Vec<i64> {
+        let mut values = Vec::with_capacity(range.len());
+        let (sealed, tail) = self.split(range);
+        if let Some((spine, range)) = sealed {
+            spine.read(range, &mut values);
+        }
+        values.extend_from_slice(tail);
+        values
+    }
+
+    /// How many values in `range` are strictly above `threshold`.
+    pub(crate) fn count_above(&self, range: Range<usize>, threshold: i64) -> usize {
+        struct Count<'a>(&'a Index, Range<usize>, i64);
+        impl Task for Count<'_> {
+            type Output = usize;
+            #[inline(always)]
+            fn run(self, kernel: impl Kernel) -> usize {
+                self.0.count_with(kernel, self.1, self.2)
+            }
+        }
+        kernel::dispatch(Count(self, range, threshold))
+    }
+
+    /// [`Self::count_above`] for each range and threshold. Faster on a long sequence, because it
+    /// asks for the memory of later queries while it answers earlier ones.
+    pub(crate) fn count_each_above(&self, queries: &[(Range<usize>, i64)]) -> Vec<usize> {
+        struct Counts<'a>(&'a Index, &'a [(Range<usize>, i64)]);
+        impl Task for Counts<'_> {
+            type Output = Vec<usize>;
+            #[inline(always)]
+            fn run(self, kernel: impl Kernel) -> Vec<usize> {
+                let mut counts = Vec::with_capacity(self.1.len());
+                for (range, threshold) in self.1 {
+                    counts.push(self.0.count_with(kernel, range.clone(), *threshold));
+                }
+                counts
+            }
+        }
+        kernel::dispatch(Counts(self, queries))
+    }
+
+    /// How many values in `range` are not missing.
+    pub(crate) fn present(&self, range: Range<usize>) -> usize {
+        let (sealed, tail) = self.split(range.clone());
+        if sealed.is_none_or(|(spine, _)| spine.is_complete()) {
+            return range.len() - tail.iter().filter(|&&value| value == MISSING).count();
+        }
+        self.count_above(range, MISSING)
+    }
+
+    /// How many values in `range` are above their own mean, and the totals behind that mean.
+    pub(crate) fn count_above_mean(&self, range: Range<usize>) -> (usize, Totals) {
+        struct AboveMean<'a>(&'a Index, Range<usize>);
+        impl Task for AboveMean<'_> {
+            type Output = (usize, Totals);
+            #[inline(always)]
+            fn run(self, kernel: impl Kernel) -> Self::Output {
+                let (sealed, tail) = self.0.split(self.1.clone());
+                let mut totals = Totals::of(tail);
+                if let Some((spine, range)) = sealed {
+                    totals = totals.plus(spine.totals(kernel, range));
+                }
+                (self.0.count_with(kernel, self.1, totals.floor_mean()), totals)
+            }
+        }
+        kernel::dispatch(AboveMean(self, range))
+    }
+
+    /// Whether [`Self::summarize`] has work to do.
+    pub(crate) fn lacks_summaries(&self) -> bool {
+        self.spine.as_ref().is_some_and(|spine| spine.lacks_summaries())
+    }
+
+    /// Builds the histograms that let a query skip over groups of leaves. Answers are the same
+    /// without them, and every clone that shares those leaves gains them, so this can run on a
+    /// snapshot in the background.
+    pub(crate) fn summarize(&self) {
+        if let Some(spine) = &self.spine {
+            spine.summarize();
+        }
+    }
+
+    #[inline(always)]
+    fn count_with(&self, kernel: impl Kernel, range: Range<usize>, threshold: i64) -> usize {
+        let (sealed, tail) = self.split(range);
+        let in_tail = tail.iter().filter(|&&value| value > threshold).count();
+        match sealed {
+            Some((spine, range)) => in_tail + spine.count_above(kernel, range, threshold),
+            None => in_tail,
+        }
+    }
+
+    /// The part of `range` that lies in leaves, unless it is empty, and the part in the tail.
+    #[inline(always)]
+    fn split(&self, range: Range<usize>) -> (Option<(&Spine, Range<usize>)>, &[i64]) {
+        let sealed = self.sealed();
+        let tail = &self.tail[range.start.saturating_sub(sealed)..range.end.saturating_sub(sealed)];
+        let in_leaves = range.start..range.end.min(sealed);
+        let spine = self.spine.as_deref().filter(|_| !in_leaves.is_empty());
+        (spine.map(|spine| (spine, in_leaves)), tail)
+    }
+}
+
+impl Totals {
+    /// Adds the halves of the values apart, which cannot overflow and lets the loop vectorise.
+    #[inline(always)]
+    fn of(tail: &[i64]) -> Self {
+        let (mut present, mut high, mut low) = (0, 0_i64, 0_i64);
+        for &value in tail {
+            present += usize::from(value != MISSING);
+            let value = if value == MISSING { 0 } else { value };
+            high += value >> 32;
+            low += value & 0xffff_ffff;
+        }
+        Self { present, sum: (i128::from(high) << 32) + i128::from(low) }
+    }
+
+    #[inline(always)]
+    fn plus(self, other: Self) -> Self {
+        Self { present: self.present + other.present, sum: self.sum + other.sum }
+    }
+
+    #[inline(always)]
+    fn minus(self, other: Self) -> Self {
+        Self { present: self.present - other.present, sum: self.sum - other.sum }
+    }
+
+    /// An integer is above the mean exactly when it is above this. 0 when nothing is present.
+    #[inline(always)]
+    fn floor_mean(self) -> i64 {
+        let present = self.present.max(1);
+        match i64::try_from(self.sum) {
+            Ok(sum) => sum.div_euclid(present as i64),
+            Err(_) => self.sum.div_euclid(present as i128) as i64,
+        }
+    }
+}
+
+/// `values`, the first of which is at position `start`, with `edits` applied.
+pub(crate) fn edited(values: &[i64], start: usize, edits: &[Edit]) -> Vec<i64> {
+    let mut result = Vec::with_capacity(values.len() + edits.len());
+    let mut copied = 0;
+    for edit in edits {
+        let at = edit.position - start;
+        result.extend_from_slice(&values[copied..at]);
+        result.push(edit.value);
+        copied = at + usize::from(!edit.inserts);
+    }
+    result.extend_from_slice(&values[copied..]);
+    result
+}

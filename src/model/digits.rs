@@ -1,0 +1,65 @@
+//! Adds up a day of one-digit readings.
+
+#![allow(unsafe_code)]
+
+/// The sum of the digits, or `None` if any byte is not one.
+#[inline]
+pub(crate) fn digit_sum(digits: &[u8]) -> Option<u64> {
+    #[cfg(target_arch = "x86_64")]
+    if digits.len() >= 32 && is_x86_feature_detected!("avx2") {
+        // SAFETY: the processor has AVX2.
+        return unsafe { avx2(digits) };
+    }
+    portable(digits)
+}
+
+#[inline]
+fn portable(digits: &[u8]) -> Option<u64> {
+    let (mut sum, mut greatest) = (0, 0);
+    // 256 bytes of any value fit 16 bits, and narrow sums vectorise well.
+    for chunk in digits.chunks(256) {
+        let values = chunk.iter().map(|digit| digit.wrapping_sub(b'0'));
+        greatest = values.clone().fold(greatest, u8::max);
+        sum += u64::from(values.map(u16::from).sum::<u16>());
+    }
+    (greatest <= 9).then_some(sum)
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+fn avx2(digits: &[u8]) -> Option<u64> {
+    use std::arch::x86_64::{
+        _mm256_add_epi64, _mm256_max_epu8, _mm256_sad_epu8, _mm256_set1_epi8, _mm256_setzero_si256,
+        _mm256_sub_epi8,
+    };
+
+    let (chunks, rest) = digits.as_chunks::<32>();
+    let zero = _mm256_setzero_si256();
+    let (mut sums, mut greatest) = (zero, zero);
+    for &chunk in chunks {
+        let values = _mm256_sub_epi8(bytemuck::cast(chunk), _mm256_set1_epi8(b'0' as i8));
+        greatest = _mm256_max_epu8(greatest, values);
+        sums = _mm256_add_epi64(sums, _mm256_sad_epu8(values, zero));
+    }
+    let greatest = bytemuck::cast::<_, [u8; 32]>(greatest).into_iter().fold(0, u8::max);
+    let sum: u64 = bytemuck::cast::<_, [u64; 4]>(sums).into_iter().sum();
+    portable(rest).filter(|_| greatest <= 9).map(|rest| sum + rest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_chosen_kernel_and_its_portable_twin_add_digits_and_refuse_all_else() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for len in (1..100).chain([255, 256, 257, 1_000, 70_000]) {
+            let mut digits: Vec<u8> = (0..len).map(|_| rng.u8(b'0'..=b'9')).collect();
+            let sum = Some(digits.iter().map(|&digit| u64::from(digit - b'0')).sum());
+            assert_eq!((digit_sum(&digits), portable(&digits)), (sum, sum));
+
+            digits[rng.usize(..len)] = rng.choice([b'/', b':', b' ', 0, 0xb5]).unwrap();
+            assert_eq!((digit_sum(&digits), portable(&digits)), (None, None));
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! What can be asked of a series, and what comes back.
+
+use std::ops::Range;
+
+use super::{Decimal, Error, Metadata, Reading, Reason, Result, SeriesId, Time, TimeRange};
+
+/// A place in a series, counted from 1 as callers do. Here it meets indexes, which count from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Position(usize);
+
+impl Position {
+    #[inline]
+    pub(crate) fn new(position: i64) -> Result<Self> {
+        match usize::try_from(position) {
+            Ok(position @ 1..) => Ok(Self(position - 1)),
+            _ => {
+                let message = format!("positions start at 1, found {position}");
+                Err(Error::new(Reason::InvalidRange, message))
+            }
+        }
+    }
+
+    /// How many positions come before this one.
+    #[inline]
+    pub(crate) fn index(self) -> usize {
+        self.0
+    }
+
+    /// The indexes of the positions `first` to `last`, both included.
+    #[inline]
+    pub(crate) fn range(first: i64, last: i64) -> Result<Range<usize>> {
+        let range = Self::new(first)?.index()..Self::new(last)?.index() + 1;
+        if range.is_empty() {
+            let message = format!("the range {first} to {last} ends before it starts");
+            return Err(Error::new(Reason::InvalidRange, message));
+        }
+        Ok(range)
+    }
+}
+
+/// Refuses an `end` that lies past the `len` positions that there are.
+#[inline]
+pub(crate) fn check_end(end: usize, len: usize) -> Result<()> {
+    if end <= len {
+        return Ok(());
+    }
+    Err(Error::new(Reason::PastEnd, format!("position {end} is past the last one, {len}")))
+}
+
+/// A stretch of a series.
+#[derive(Clone, Debug)]
+pub(crate) enum Extent {
+    Indexes(Range<usize>),
+    Times(TimeRange),
+}
+
+/// How many readings in `extent` are above `threshold`?
+#[derive(Clone, Debug)]
+pub(crate) struct Query {
+    pub(crate) extent: Extent,
+    pub(crate) threshold: Decimal,
+}
+
+/// The answers to a batch of queries, one entry for each in both lists.
+#[derive(Debug, Default)]
+pub(crate) struct Counts {
+    pub(crate) above: Vec<usize>,
+    pub(crate) present: Vec<usize>,
+}
+
+/// A day of several points: the sum of their readings and how many they are.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct DayTotal {
+    pub(crate) sum: Reading,
+    pub(crate) points: u32,
+}
+
+/// Where readings go. `T` is one time, or a time for each reading.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) enum Place<T> {
+    #[default]
+    End,
+    From(Position),
+    At(T),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum WindowEnd {
+    Latest,
+    /// After this many positions.
+    After(usize),
+    Through(Time),
+}
+
+/// Readings and window queries that are applied whole or not at all.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Burst {
+    pub(crate) readings: Vec<Reading>,
+    /// With queries, times ascend.
+    pub(crate) place: Place<Vec<Time>>,
+    pub(crate) queries: Vec<BurstQuery>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct BurstQuery {
+    pub(crate) k: u64,
+    /// At most the number of the burst's readings.
+    pub(crate) readings_before: usize,
+}
+
+/// One step of a stream.
+#[derive(Debug)]
+pub(crate) enum Request {
+    Open,
+    Measurement(Reading, Place<Time>),
+    Query(u64, WindowEnd),
+    Burst(Box<Burst>),
+}
+
+impl Request {
+    /// How many readings and queries it holds.
+    pub(crate) fn weight(&self) -> usize {
+        match self {
+            Self::Burst(burst) => 1 + burst.readings.len() + burst.queries.len(),
+            _ => 1,
+        }
+    }
+}
+
+/// What holds for all the requests of one stream, or of one append.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Terms {
+    pub(crate) previous_count: u64,
+    pub(crate) metadata: Option<Box<Metadata>>,
+    pub(crate) replace: bool,
+}
+
+impl Terms {
+    /// Whether they make sense only on a timed series.
+    #[inline]
+    pub(crate) fn needs_times(&self) -> bool {
+        self.replace || self.metadata.is_some()
+    }
+}
+
+/// One event of a stream.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Reply {
+    Opened { len: usize, id: Option<SeriesId> },
+    Ack { reading_count: u64, last_position: usize, id: SeriesId },
+    Answer { count: usize, present: usize, sum_nanos: i128, last_position: usize },
+    Answers(Vec<i64>),
+}

@@ -1,0 +1,82 @@
+//! Checks a write against a series, and works out what in it is new. Nothing is changed here.
+
+use super::Series;
+use crate::model::{Error, Metadata, Reading, Reason, Result, Terms, Time};
+
+impl Series {
+    /// Of `readings`, which start at index `first`, those that the series does not hold yet.
+    #[inline]
+    pub(super) fn plan_append<'a>(
+        &self,
+        first: usize,
+        readings: &'a [Reading],
+    ) -> Result<&'a [Reading]> {
+        if self.timing.is_some() {
+            let message = "this series is timed, so each reading needs a time";
+            return Err(Error::new(Reason::WrongSeriesKind, message));
+        }
+        let Some(overlap) = self.len().checked_sub(first) else {
+            let (first, next) = (first + 1, self.len() + 1);
+            let message = format!("position {first} would leave a gap: the next one is {next}");
+            return Err(Error::new(Reason::PositionGap, message));
+        };
+        let (resent, new) = readings.split_at(overlap.min(readings.len()));
+        for (at, &reading) in resent.iter().enumerate() {
+            let stored: Reading = bytemuck::cast(self.index.get(first + at));
+            if stored != reading {
+                let place = format!("position {}", first + at + 1);
+                return Err(conflict(&place, stored, reading).at("values", at));
+            }
+        }
+        Ok(new)
+    }
+
+    /// Of `readings`, those that change the series, in the order of their times.
+    pub(super) fn plan_put(
+        &self,
+        times: &[Time],
+        readings: &[Reading],
+        replace: bool,
+    ) -> Result<(Vec<Time>, Vec<Reading>)> {
+        let mut order: Vec<usize> = (0..times.len()).collect();
+        order.sort_by_key(|&at| times[at]);
+        let mut new = (Vec::with_capacity(times.len()), Vec::with_capacity(times.len()));
+        for same_time in order.chunk_by(|&a, &b| times[a] == times[b]) {
+            let time = times[same_time[0]];
+            let stored = self.reading_at(time);
+            let mut current = stored;
+            for &at in same_time {
+                if let Some(held) = current.filter(|&held| held != readings[at] && !replace) {
+                    return Err(conflict(&time.to_string(), held, readings[at]).at("values", at));
+                }
+                current = Some(readings[at]);
+            }
+            if current != stored {
+                new.0.push(time);
+                new.1.extend(current);
+            }
+        }
+        Ok(new)
+    }
+
+    /// The metadata that a timed write under `terms` must store, unless the series has it already.
+    pub(super) fn plan_describe(&self, terms: &Terms) -> Result<Option<Metadata>> {
+        if self.len() == 0 {
+            return Ok(Some(terms.metadata.as_deref().cloned().unwrap_or_default()));
+        }
+        let stored = &self.timing("a reading with a time, or metadata,")?.metadata;
+        let merged = terms.metadata.as_ref().map(|declared| stored.merged(declared)).transpose()?;
+        Ok(merged.filter(|merged| merged != &**stored))
+    }
+
+    fn reading_at(&self, time: Time) -> Option<Reading> {
+        let position = self.count_before(time.nanos());
+        let timeline = &self.timing.as_ref()?.timeline;
+        (position < self.len() && timeline.get(position) == time.nanos())
+            .then(|| bytemuck::cast(self.index.get(position)))
+    }
+}
+
+fn conflict(place: &str, stored: Reading, sent: Reading) -> Error {
+    Error::new(Reason::ReadingConflict, format!("the reading at {place} is {stored}, not {sent}"))
+}

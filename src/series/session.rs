@@ -1,0 +1,274 @@
+//! Runs a stream's requests against its series, and remembers what chains them together.
+
+use std::sync::Arc;
+
+use super::Series;
+use crate::model::{
+    Burst, Change, Error, Place, Reading, Reason, Reply, Request, Result, SeriesId, Terms, Time,
+    WindowEnd, check_end, limits,
+};
+
+/// More readings and queries than this take too long to run while other streams wait.
+const LIGHT_WEIGHT: usize = 4_096;
+/// A write of more readings is undone if it outgrows its room. A smaller one may overshoot.
+const SMALL_WRITE: usize = 1_024;
+
+/// The state of one stream.
+pub(crate) struct Session {
+    /// `previous_count` follows the answers, and `metadata` is dropped once it is stored.
+    terms: Terms,
+    request_count: u64,
+    reading_count: u64,
+    last_position: usize,
+}
+
+/// How much memory the series may hold.
+#[derive(Clone, Copy)]
+pub(crate) enum Room {
+    /// What the server's budget leaves for it.
+    Budget(usize),
+    /// The limit for a private series.
+    Private,
+}
+
+/// What came of some requests. If one was refused, this holds all that came of the earlier ones.
+#[derive(Default)]
+pub(crate) struct Outcome {
+    pub(crate) replies: Vec<Reply>,
+    /// What must be on disk before the replies are sent. Empty for a private series.
+    pub(crate) changes: Vec<Change>,
+    pub(crate) error: Option<Error>,
+}
+
+impl Session {
+    pub(crate) fn new(terms: Terms) -> Self {
+        Self { terms, request_count: 0, reading_count: 0, last_position: 0 }
+    }
+
+    /// Whether `requests` may take more than about a millisecond on `series`.
+    pub(crate) fn is_heavy(series: &Series, requests: &[Request]) -> bool {
+        let sealed = series.index.sealed();
+        let rebuilds = |time: &Time| series.count_before(time.nanos()) < sealed;
+        let is_late = |request: &Request| match request {
+            Request::Measurement(_, Place::At(time)) => rebuilds(time),
+            Request::Burst(burst) => {
+                matches!(&burst.place, Place::At(at) if at.iter().any(rebuilds))
+            }
+            _ => false,
+        };
+        requests.iter().map(Request::weight).sum::<usize>() > LIGHT_WEIGHT
+            || (series.timing.is_some() && requests.iter().any(is_late))
+    }
+
+    /// `id` is that of a stored series, or the one it gets if these requests create it.
+    /// `series` is copied only if it is both shared and changed.
+    pub(crate) fn run(
+        &mut self,
+        series: &mut Arc<Series>,
+        id: Option<SeriesId>,
+        room: Room,
+        requests: &[Request],
+    ) -> Outcome {
+        let readings_before = self.reading_count;
+        let mut run = Run { session: self, series, id, room, outcome: Outcome::default() };
+        let error = run.all(requests).err();
+        let mut outcome = Outcome { error, ..run.outcome };
+        if let Some(id) = id.filter(|_| self.reading_count > readings_before) {
+            let Self { reading_count, last_position, .. } = *self;
+            outcome.replies.push(Reply::Ack { reading_count, last_position, id });
+        }
+        outcome
+    }
+}
+
+struct Run<'a> {
+    session: &'a mut Session,
+    series: &'a mut Arc<Series>,
+    id: Option<SeriesId>,
+    room: Room,
+    outcome: Outcome,
+}
+
+impl Run<'_> {
+    fn all(&mut self, requests: &[Request]) -> Result<()> {
+        let timed = |request: &Request| matches!(request, Request::Measurement(_, Place::At(_)));
+        for group in requests.chunk_by(|a, b| timed(a) && timed(b)) {
+            // Late readings rebuild a leaf once between them if they go in together. If that is
+            // refused, going one by one finds the reading at fault and keeps those before it.
+            if group.len() > 1 && self.put_together(group).is_ok() {
+                self.session.request_count += group.len() as u64;
+                continue;
+            }
+            for request in group {
+                self.one(request).map_err(|error| error.in_request(self.session.request_count))?;
+                self.session.request_count += 1;
+            }
+        }
+        Ok(())
+    }
+
+    fn put_together(&mut self, group: &[Request]) -> Result<()> {
+        let timed = group.iter().filter_map(|request| match request {
+            Request::Measurement(reading, Place::At(time)) => Some((*time, *reading)),
+            _ => None,
+        });
+        let (times, readings): (Vec<_>, Vec<_>) = timed.unzip();
+        self.put(&times, &readings)
+    }
+
+    #[inline]
+    fn one(&mut self, request: &Request) -> Result<()> {
+        match *request {
+            Request::Open => self.open(),
+            Request::Measurement(reading, place) => match place {
+                Place::End => self.append(self.series.len(), &[reading]),
+                Place::From(position) => self.append(position.index(), &[reading]),
+                Place::At(time) => self.put(&[time], &[reading]),
+            }
+            .map_err(Error::without_item),
+            Request::Query(k, end) => {
+                let last_position = self.window_end(end)?;
+                let (count, totals) = self.window(k, last_position);
+                let (present, sum_nanos) = (totals.present, totals.sum);
+                let answer = Reply::Answer { count, present, sum_nanos, last_position };
+                self.outcome.replies.push(answer);
+                Ok(())
+            }
+            Request::Burst(ref burst) => self.burst(burst),
+        }
+    }
+
+    fn open(&mut self) -> Result<()> {
+        if self.session.terms.needs_times() {
+            self.series.plan_describe(&self.session.terms)?;
+        }
+        let len = self.series.len();
+        self.outcome.replies.push(Reply::Opened { len, id: self.id.filter(|_| len > 0) });
+        Ok(())
+    }
+
+    /// The readings go in first. No query can then fail, and none looks past its own end.
+    fn burst(&mut self, burst: &Burst) -> Result<()> {
+        let (first, times) = match &burst.place {
+            Place::End => (self.series.len(), &[][..]),
+            Place::From(position) => (position.index(), &[][..]),
+            Place::At(times) => (self.series.len(), &times[..]),
+        };
+        if !times.is_empty() {
+            self.put(times, &burst.readings)?;
+        } else if !burst.readings.is_empty() || matches!(burst.place, Place::From(_)) {
+            self.append(first, &burst.readings)?;
+        }
+        let mut counts = Vec::with_capacity(burst.queries.len());
+        for query in &burst.queries {
+            let end = match (times, query.readings_before) {
+                ([], before) => first + before,
+                (_, 0) => self.series.count_before(times[0].nanos()),
+                (_, before) => self.series.count_before(times[before - 1].nanos() + 1),
+            };
+            counts.push(self.window(query.k, end).0 as i64);
+        }
+        self.outcome.replies.extend((!counts.is_empty()).then_some(Reply::Answers(counts)));
+        Ok(())
+    }
+
+    #[inline]
+    fn window_end(&self, end: WindowEnd) -> Result<usize> {
+        match end {
+            WindowEnd::Latest => Ok(self.series.len()),
+            WindowEnd::After(end) => check_end(end, self.series.len()).map(|()| end),
+            WindowEnd::Through(_) if self.series.len() == 0 => Ok(0),
+            WindowEnd::Through(time) => {
+                Ok(self.series.timing("last_time")?.timeline.count_before(time.nanos() + 1))
+            }
+        }
+    }
+
+    #[inline]
+    fn window(&mut self, k: u64, end: usize) -> (usize, crate::index::Totals) {
+        let r = &mut self.session.terms.previous_count;
+        let start = end - k.saturating_add(*r).min(end as u64) as usize;
+        let answer = self.series.index.count_above_mean(start..end);
+        *r = answer.0 as u64;
+        answer
+    }
+
+    #[inline]
+    fn append(&mut self, first: usize, readings: &[Reading]) -> Result<()> {
+        if self.session.terms.needs_times() {
+            let message = "with metadata or replace, each reading needs a time";
+            return Err(Error::new(Reason::WrongSeriesKind, message));
+        }
+        let new = self.series.plan_append(first, readings)?;
+        if !new.is_empty() {
+            let after = self.series.len();
+            self.grow(new.len(), |series| series.append(new))?;
+            match self.outcome.changes.last_mut() {
+                Some(Change::Append { readings, .. }) => readings.extend_from_slice(new),
+                _ if self.id.is_none() => {}
+                _ => self.outcome.changes.push(Change::Append { after, readings: new.to_vec() }),
+            }
+        }
+        if !readings.is_empty() {
+            self.session.reading_count += readings.len() as u64;
+            self.session.last_position = first + readings.len();
+        }
+        Ok(())
+    }
+
+    /// There is at least one reading.
+    fn put(&mut self, times: &[Time], readings: &[Reading]) -> Result<()> {
+        let terms = &self.session.terms;
+        let describe = self.series.plan_describe(terms)?.map(|new| Change::Describe(new.into()));
+        let (new_times, new) = self.series.plan_put(times, readings, terms.replace)?;
+        let added = new.len();
+        let put = (added > 0).then_some(Change::Put { times: new_times, readings: new });
+        let changes = [describe, put];
+        if changes.iter().any(Option::is_some) {
+            self.grow(added, |series| {
+                for change in changes.iter().flatten() {
+                    series.apply(change).expect("the change was planned on this series");
+                }
+            })?;
+        }
+        if self.id.is_some() {
+            self.outcome.changes.extend(changes.into_iter().flatten());
+        }
+        self.session.terms.metadata = None;
+        self.session.reading_count += readings.len() as u64;
+        self.session.last_position = self.series.count_before(times[times.len() - 1].nanos()) + 1;
+        Ok(())
+    }
+
+    /// Makes a change that adds up to `added` readings, if there is room for it.
+    #[inline]
+    fn grow(&mut self, added: usize, change: impl FnOnce(&mut Series)) -> Result<()> {
+        limits::check(self.series.len() + added, limits::SERIES_READINGS, "readings in a series")?;
+        self.room.check(self.series.heap_bytes() + size_of::<Reading>() * added)?;
+        if added <= SMALL_WRITE {
+            change(Arc::make_mut(self.series));
+        } else {
+            let mut grown = Series::clone(self.series);
+            change(&mut grown);
+            self.room.check(grown.heap_bytes())?;
+            *self.series = Arc::new(grown);
+        }
+        Ok(())
+    }
+}
+
+impl Room {
+    #[inline]
+    pub(super) fn check(self, bytes: usize) -> Result<()> {
+        match self {
+            Self::Budget(room) if bytes > room => {
+                let message = "the server has reached its memory budget and takes no new readings";
+                Err(Error::new(Reason::MemoryFull, message))
+            }
+            Self::Budget(_) => Ok(()),
+            Self::Private => {
+                limits::check(bytes, limits::PRIVATE_SERIES_BYTES, "bytes in a private series")
+            }
+        }
+    }
+}
