@@ -1,0 +1,123 @@
+//! Where the periods of a year begin and end. Instants are nanoseconds since 1970 UTC.
+//!
+//! The time zone is asked once a day, here, so that loops over readings compare plain integers.
+
+use jiff::{
+    Timestamp,
+    civil::{Date, DateTime},
+    tz::TimeZone,
+};
+
+use super::{
+    Period,
+    period::{HOUR_NANOS, QUARTER_NANOS},
+};
+
+/// The days of one year in one zone.
+#[derive(Clone, Debug)]
+pub(super) struct Calendar {
+    pub(super) year: i16,
+    /// The start of each day, then the end of the last. A day that the zone skipped is left out.
+    midnights: Vec<i64>,
+}
+
+impl Calendar {
+    pub(super) fn new(year: i16, zone: &TimeZone) -> Self {
+        let first = new_year(year);
+        let dates = std::iter::successors(Some(first), |date| date.tomorrow().ok());
+        let days = dates.take(first.days_in_year() as usize + 1);
+        let mut midnights: Vec<i64> = days.map(|date| instant_of(date.into(), zone)).collect();
+        midnights.dedup();
+        Self { year, midnights }
+    }
+
+    pub(super) fn start(&self) -> i64 {
+        self.midnights[0]
+    }
+
+    pub(super) fn end(&self) -> i64 {
+        self.midnights[self.midnights.len() - 1]
+    }
+
+    /// The start of each period, then the end of the last. Hours count from local midnight.
+    pub(super) fn edges(&self, period: Period) -> Vec<i64> {
+        let length = match period {
+            Period::QuarterHour => QUARTER_NANOS,
+            Period::Hour => HOUR_NANOS,
+            Period::Day | Period::DayMaxHour | Period::DayMax8h => return self.midnights.clone(),
+            Period::Year => return vec![self.start(), self.end()],
+            Period::Reading => unreachable!("readings have their own times"),
+        };
+        let mut edges = Vec::with_capacity(((self.end() - self.start()) / length) as usize + 2);
+        for day in self.midnights.windows(2) {
+            edges.extend((0..parts(day, length) as i64).map(|part| day[0] + part * length));
+        }
+        edges.push(self.end());
+        edges
+    }
+
+    /// How many hours each day has. Where clocks move by half an hour, that half counts as one.
+    pub(super) fn hours_of_days(&self) -> impl Iterator<Item = usize> {
+        self.midnights.windows(2).map(|day| parts(day, HOUR_NANOS))
+    }
+}
+
+fn parts(day: &[i64], length: i64) -> usize {
+    ((day[1] - day[0] + length - 1) / length) as usize
+}
+
+fn new_year(year: i16) -> Date {
+    Date::new(year, 1, 1).expect("years are checked on entry")
+}
+
+pub(super) fn year_start(year: i16, zone: &TimeZone) -> i64 {
+    instant_of(new_year(year).into(), zone)
+}
+
+/// The year whose [`Calendar`] holds `instant`.
+pub(super) fn year_of(instant: i64, zone: &TimeZone) -> i16 {
+    // Clocks that go back across midnight show the old year again after the new one began.
+    let year = date_of(instant, zone).year();
+    if instant >= year_start(year + 1, zone) { year + 1 } else { year }
+}
+
+/// A time that the clock shows twice is the earlier; one that it skips lies after the jump.
+/// The year of `local` is within a few of the years of a `Time`.
+pub(super) fn instant_of(local: DateTime, zone: &TimeZone) -> i64 {
+    let timestamp = zone.to_timestamp(local).expect("jiff covers a wider range of years");
+    i64::try_from(timestamp.as_nanosecond()).expect("a Time leaves room for years more")
+}
+
+pub(super) fn date_of(instant: i64, zone: &TimeZone) -> Date {
+    zone.to_datetime(timestamp(instant)).date()
+}
+
+pub(super) fn timestamp(instant: i64) -> Timestamp {
+    Timestamp::from_nanosecond(instant.into()).expect("jiff covers a wider range of years")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Zone;
+
+    fn hours(year: i16, zone: &str) -> Vec<usize> {
+        let calendar = Calendar::new(year, zone.parse::<Zone>().unwrap().rules());
+        let hours: Vec<usize> = calendar.hours_of_days().collect();
+        assert_eq!(calendar.edges(Period::Hour).len(), hours.iter().sum::<usize>() + 1);
+        hours
+    }
+
+    #[test]
+    fn days_follow_the_zone() {
+        let warsaw = hours(2024, "Europe/Warsaw");
+        assert_eq!((warsaw.len(), warsaw[90], warsaw[300]), (366, 23, 25));
+        assert_eq!(hours(2023, "+05:45"), [24; 365]);
+        assert_eq!(hours(2023, "Australia/Lord_Howe").iter().sum::<usize>(), 365 * 24 + 1);
+    }
+
+    #[test]
+    fn a_day_that_never_happened_is_not_expected() {
+        assert_eq!(hours(2011, "Pacific/Apia").len(), 364);
+    }
+}

@@ -1,0 +1,143 @@
+//! What assessing and counting give back.
+
+use std::sync::Arc;
+
+use jiff::{Timestamp, civil::Date, tz::TimeZone};
+
+use super::{Norm, Period, Ratio, Rule, calendar, means::Mean};
+use crate::model::Metadata;
+
+/// Work in short steps. Each item is what one step found, which is often nothing.
+pub(crate) type Steps<T> = Box<dyn Iterator<Item = Vec<Finding<T>>> + Send>;
+
+#[derive(Debug)]
+pub(crate) enum Finding<T> {
+    /// Some of the periods of the next result.
+    Periods(Vec<Listed>),
+    Result(Box<T>),
+    /// The series gives no result, for this reason.
+    Skipped(String),
+}
+
+/// Which periods to list.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Listing {
+    #[default]
+    None,
+    Above,
+    /// Every period that has any data, valid or not.
+    All,
+}
+
+impl Listing {
+    pub(super) fn takes(self, mean: &Mean, above: bool) -> bool {
+        match self {
+            Self::None => false,
+            Self::Above => above,
+            Self::All => mean.present > 0,
+        }
+    }
+}
+
+/// One period, so that a count can be audited.
+#[derive(Debug)]
+pub(crate) struct Listed {
+    pub(crate) start: Timestamp,
+    /// The start on the series' own clock, as precise as the period needs.
+    pub(crate) label: String,
+    /// `None` when too little of the period is there.
+    pub(crate) mean: Option<Ratio>,
+    pub(crate) rounded: Option<Ratio>,
+    pub(crate) above: bool,
+    pub(crate) present: u64,
+    pub(crate) expected: u64,
+}
+
+impl Listed {
+    pub(super) fn new(
+        period: Period,
+        start: i64,
+        zone: &TimeZone,
+        mean: Mean,
+        above: bool,
+    ) -> Self {
+        let start = calendar::timestamp(start);
+        let label = match period {
+            Period::Year => zone.to_datetime(start).year().to_string(),
+            Period::Day | Period::DayMaxHour | Period::DayMax8h => {
+                zone.to_datetime(start).date().to_string()
+            }
+            Period::Reading | Period::QuarterHour | Period::Hour => {
+                start.display_with_offset(zone.to_offset(start)).to_string()
+            }
+        };
+        let Mean { value, present, expected } = mean;
+        Self { start, label, mean: value, rounded: None, above, present, expected }
+    }
+}
+
+/// How many periods were above a threshold.
+#[derive(Debug, Default)]
+pub(crate) struct Count {
+    /// For a mean across series, what they all share. `None` for an untimed series.
+    pub(crate) metadata: Option<Metadata>,
+    pub(crate) above: u64,
+    pub(crate) valid: u64,
+    /// `None` per reading.
+    pub(crate) expected: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Pass,
+    Fail,
+    Incomplete,
+    Indicative,
+    NotAssessable,
+}
+
+/// One series in one year under one rule. Values are in the rule's unit.
+#[derive(Debug)]
+pub(crate) struct Assessment {
+    pub(crate) metadata: Metadata,
+    pub(crate) norm: Arc<Norm>,
+    pub(super) rule: usize,
+    pub(crate) year: i16,
+    pub(crate) verdict: Verdict,
+    /// For people: why the verdict is neither pass nor fail.
+    pub(crate) reason: String,
+    /// `None` when the rule is not assessable.
+    pub(crate) figures: Option<Figures>,
+    pub(crate) days: Vec<Day>,
+}
+
+/// One day as a rule sees it, for a calendar.
+#[derive(Debug)]
+pub(crate) struct Day {
+    pub(crate) date: Date,
+    /// The highest of the rule's periods in the day; under a yearly rule, the day's mean.
+    pub(crate) value: Ratio,
+    pub(crate) exceedances: u32,
+}
+
+impl Assessment {
+    pub(crate) fn rule(&self) -> &Rule {
+        &self.norm.rules[self.rule]
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Figures {
+    pub(crate) exceedances: u64,
+    /// For a yearly mean, these two count the hours or days that it is made of.
+    pub(crate) valid: u64,
+    pub(crate) expected: u64,
+    /// The rule's statistic, unrounded.
+    pub(crate) value: Option<Ratio>,
+    pub(crate) allowance_left: Option<u64>,
+    /// The day of the first exceedance that the allowance did not cover.
+    pub(crate) ran_out_on: Option<Date>,
+    /// With all three years of a three-year rule, the mean of their counts or statistics.
+    pub(crate) three_year_mean: Option<Ratio>,
+    pub(crate) conversion: String,
+}

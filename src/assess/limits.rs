@@ -1,0 +1,19 @@
+//! Every limit of counting periods and of assessing. `docs/api.md` lists them for callers.
+
+/// The text of one norm file.
+pub(crate) const NORM_BYTES: usize = 64 << 10;
+/// Rules in one norm.
+pub(crate) const RULES_PER_NORM: usize = 200;
+/// Norms in one call.
+pub(crate) const NORMS_PER_CALL: usize = 16;
+/// Names of series in one call. A pattern may match more.
+pub(crate) const NAMES_PER_CALL: usize = 100_000;
+/// Series in one mean across series, whose snapshots are all held until it is done.
+pub(crate) const SERIES_PER_MEAN: usize = 100_000;
+/// Listed periods in one response. At under 200 bytes each they fit any client's 4 MiB.
+pub(crate) const PERIODS_PER_MESSAGE: usize = 8_192;
+
+/// Readings that are out of a series at one time.
+pub(super) const READINGS_PER_FETCH: usize = 16_384;
+/// Averagings of one series-year that are kept for later rules. One takes up to 1.7 MB.
+pub(super) const KEPT_AVERAGINGS: usize = 8;

@@ -1,0 +1,225 @@
+//! Exact fractions. A mean of means has no fixed denominator, so it cannot be a decimal.
+
+use std::cmp::Ordering;
+
+use num_bigint::BigInt;
+use num_integer::Integer;
+use num_traits::{Signed, ToPrimitive};
+
+use crate::model::{Decimal, NANOS_PER_UNIT, format_nanos};
+
+/// A fraction of nanos, the unit of [`Decimal`]. It need not be in lowest terms.
+#[derive(Clone, Debug)]
+pub(crate) struct Ratio(Parts);
+
+/// Denominators are positive. Only hours of many different reading counts outgrow `Narrow`.
+#[derive(Clone, Debug)]
+enum Parts {
+    Narrow(i128, u64),
+    Wide(Box<(BigInt, BigInt)>),
+}
+
+impl Ratio {
+    pub(super) const ZERO: Self = Self::new(0, 1);
+
+    #[inline]
+    pub(super) const fn new(nanos: i128, denominator: u64) -> Self {
+        Self(Parts::Narrow(nanos, denominator))
+    }
+
+    fn from_wide(numerator: BigInt, denominator: BigInt) -> Self {
+        match (numerator.to_i128(), denominator.to_u64()) {
+            (Some(numerator), Some(denominator)) => Self::new(numerator, denominator),
+            _ => Self(Parts::Wide(Box::new((numerator, denominator)))),
+        }
+    }
+
+    fn wide(&self) -> (BigInt, BigInt) {
+        match &self.0 {
+            Parts::Narrow(numerator, denominator) => ((*numerator).into(), (*denominator).into()),
+            Parts::Wide(parts) => (**parts).clone(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn add(&mut self, other: &Self) {
+        self.add_signed(other, false);
+    }
+
+    #[inline]
+    pub(super) fn subtract(&mut self, other: &Self) {
+        self.add_signed(other, true);
+    }
+
+    #[inline]
+    fn add_signed(&mut self, other: &Self, negate: bool) {
+        let combine = |a: i128, c: i128| if negate { a.checked_sub(c) } else { a.checked_add(c) };
+        if let (Parts::Narrow(a, b), &Parts::Narrow(c, d)) = (&mut self.0, &other.0) {
+            let sum = if *b == d {
+                combine(*a, c).map(|sum| (sum, d))
+            } else {
+                over_common_denominator((*a, *b), (c, d))
+                    .and_then(|(a, c, common)| Some((combine(a, c)?, common)))
+            };
+            if let Some(sum) = sum {
+                (*a, *b) = sum;
+                return;
+            }
+        }
+        *self = self.wide_sum(other, negate);
+    }
+
+    #[cold]
+    fn wide_sum(&self, other: &Self, negate: bool) -> Self {
+        let ((a, b), (c, d)) = (self.wide(), other.wide());
+        // One step of Euclid first: the binary algorithm is slow when `b` is far longer than `d`.
+        let shared = d.gcd(&(&b % &d));
+        let (for_a, for_c) = (d / &shared, &b / &shared);
+        Self::from_wide(a * &for_a + if negate { -c } else { c } * for_c, b * for_a)
+    }
+
+    /// `count` is not zero.
+    #[inline]
+    pub(super) fn divided_by(&self, count: u64) -> Self {
+        if let Parts::Narrow(numerator, denominator) = self.0
+            && let Some(denominator) = denominator.checked_mul(count)
+        {
+            return Self::new(numerator, denominator);
+        }
+        let (numerator, denominator) = self.wide();
+        Self::from_wide(numerator, denominator * count)
+    }
+
+    /// This times `above / below`, both of which are positive.
+    pub(super) fn scaled(&self, above: i128, below: i128) -> Self {
+        if above == below {
+            return self.clone();
+        }
+        let (numerator, denominator) = self.wide();
+        Self::from_wide(numerator * above, denominator * below)
+    }
+
+    /// The nearest multiple of `step`, which is positive. Halves go away from zero.
+    pub(super) fn rounded_to(&self, step: Decimal) -> Self {
+        let step = step.nanos();
+        if let Parts::Narrow(numerator, denominator) = self.0
+            && numerator.unsigned_abs() < 1 << 125
+        {
+            let unit = i128::from(denominator) * i128::from(step);
+            let steps = (2 * numerator.abs() + unit) / (2 * unit);
+            return Self::new(numerator.signum() * steps * i128::from(step), 1);
+        }
+        let (numerator, denominator) = self.wide();
+        let unit = denominator * step;
+        let steps = (2 * numerator.abs() + &unit) / (2 * unit);
+        Self::from_wide(numerator.signum() * steps * step, 1.into())
+    }
+
+    /// Decimal text, to the nearest ninth place. For showing only: comparisons use the fraction.
+    pub(crate) fn to_text(&self) -> String {
+        let nano = Decimal::from_nanos(1).expect("in range");
+        match self.rounded_to(nano).0 {
+            Parts::Narrow(nanos, _) => format_nanos(nanos),
+            Parts::Wide(parts) => {
+                let (whole, fraction) = parts.0.div_rem(&NANOS_PER_UNIT.into());
+                let fraction = format_nanos(fraction.abs().to_i128().expect("below one unit"));
+                format!("{whole}{}", &fraction[1..])
+            }
+        }
+    }
+
+    #[cold]
+    fn wide_cmp(&self, other: &Self) -> Ordering {
+        let ((a, b), (c, d)) = (self.wide(), other.wide());
+        (a * d).cmp(&(c * b))
+    }
+}
+
+fn over_common_denominator((a, b): (i128, u64), (c, d): (i128, u64)) -> Option<(i128, i128, u64)> {
+    let shared = d.gcd(&(b % d));
+    let (for_a, for_c) = (d / shared, b / shared);
+    Some((a.checked_mul(for_a.into())?, c.checked_mul(for_c.into())?, b.checked_mul(for_a)?))
+}
+
+impl From<Decimal> for Ratio {
+    fn from(value: Decimal) -> Self {
+        Self::new(value.nanos().into(), 1)
+    }
+}
+
+impl Ord for Ratio {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        if let (&Parts::Narrow(a, b), &Parts::Narrow(c, d)) = (&self.0, &other.0) {
+            if b == d {
+                return a.cmp(&c);
+            }
+            if let (Some(a), Some(c)) = (a.checked_mul(d.into()), c.checked_mul(b.into())) {
+                return a.cmp(&c);
+            }
+        }
+        self.wide_cmp(other)
+    }
+}
+
+impl PartialOrd for Ratio {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Ratio {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Ratio {}
+
+#[cfg(test)]
+mod tests {
+    use num_rational::BigRational;
+
+    use super::*;
+
+    fn reference(ratio: &Ratio) -> BigRational {
+        let (numerator, denominator) = ratio.wide();
+        BigRational::new(numerator, denominator)
+    }
+
+    #[test]
+    fn arithmetic_stays_exact_across_every_overflow() {
+        let mut rng = fastrand::Rng::with_seed(7);
+        let mut went_wide = 0;
+        for _ in 0..300 {
+            let (top, bottom) = (rng.u32(1..127), rng.u32(1..64));
+            let (mut sum, mut expected) = (Ratio::ZERO, reference(&Ratio::ZERO));
+            for _ in 0..8 {
+                let term = Ratio::new(rng.i128(-(1 << top)..1 << top), rng.u64(1..1 << bottom));
+                assert_eq!(sum.cmp(&term), expected.cmp(&reference(&term)));
+                if rng.bool() {
+                    sum.add(&term);
+                    expected += reference(&term);
+                } else {
+                    sum.subtract(&term);
+                    expected -= reference(&term);
+                }
+                assert_eq!(reference(&sum.divided_by(24)), &expected / BigInt::from(24));
+                let step = BigInt::from(rng.i64(1..1_000_000));
+                let rounded = sum.rounded_to(Decimal::from_nanos(step.to_i64().unwrap()).unwrap());
+                assert_eq!(reference(&rounded), (&expected / &step).round() * step);
+            }
+            went_wide += usize::from(matches!(sum.0, Parts::Wide(_)));
+        }
+        assert!((50..290).contains(&went_wide), "both paths must be tried: {went_wide}");
+    }
+
+    #[test]
+    fn text_has_nine_places_at_any_size() {
+        assert_eq!(Ratio::new(2_000_000_000, 3).to_text(), "0.666666667");
+        assert_eq!(Ratio::new(-50_500_000_000, 1).to_text(), "-50.5");
+        let huge = Ratio::new(-(10_i128.pow(38) + 5), 1).scaled(100, 1);
+        assert_eq!(huge.to_text(), format!("-1{}.0000005", "0".repeat(31)));
+    }
+}

@@ -1,0 +1,102 @@
+//! A timed series as averaging sees it: values at the instants to which they belong.
+
+use std::{ops::Range, sync::Arc};
+
+use jiff::tz::TimeZone;
+
+use super::{calendar, limits};
+use crate::{
+    model::{Decimal, Extent, Metadata, Query, Stamps, Time, TimeRange, Zone},
+    series::Series,
+};
+
+/// A snapshot of a timed series that has at least one position.
+pub(super) struct Timeline {
+    series: Arc<Series>,
+    pub(super) metadata: Metadata,
+    pub(super) zone: Zone,
+    /// A reading stamped at the end of its interval belongs one nanosecond before its stamp.
+    pub(super) lag: i64,
+}
+
+impl Timeline {
+    /// The error says, for people, why the series has no timeline.
+    pub(super) fn new(series: &Arc<Series>) -> Result<Self, String> {
+        let metadata = series.metadata().ok_or("its readings have no times")?.clone();
+        if series.len() == 0 {
+            return Err("it has no readings".to_owned());
+        }
+        let zone = metadata.zone.clone().unwrap_or_else(Zone::utc);
+        let lag = i64::from(metadata.stamps == Some(Stamps::End));
+        Ok(Self { series: series.clone(), metadata, zone, lag })
+    }
+
+    pub(super) fn rules(&self) -> &TimeZone {
+        self.zone.rules()
+    }
+
+    pub(super) fn instant(&self, index: usize) -> i64 {
+        self.series.times(index..index + 1)[0].nanos() - self.lag
+    }
+
+    /// From the first position up to just past the last.
+    pub(super) fn extent(&self) -> Range<i64> {
+        self.instant(0)..self.instant(self.series.len() - 1) + 1
+    }
+
+    /// The indexes of the positions that belong to `instants`.
+    pub(super) fn span(&self, instants: Range<i64>) -> Range<usize> {
+        let start = self.count_before(instants.start);
+        start..self.count_before(instants.end).max(start)
+    }
+
+    fn count_before(&self, instant: i64) -> usize {
+        match Time::from_nanos(instant.into()) {
+            Ok(end) => {
+                let before = TimeRange { start: None, end: Some(end) };
+                self.series.span(before).expect("the series is timed").end
+            }
+            Err(_) if instant < 0 => 0,
+            Err(_) => self.series.len(),
+        }
+    }
+
+    /// Visits the readings of `span` that are not missing, in order, a bounded piece at a time.
+    #[inline]
+    pub(super) fn scan(&self, span: Range<usize>, mut visit: impl FnMut(i64, Decimal)) {
+        for start in span.clone().step_by(limits::READINGS_PER_FETCH) {
+            let piece = start..span.end.min(start + limits::READINGS_PER_FETCH);
+            let (times, readings) = (self.series.times(piece.clone()), self.series.readings(piece));
+            for (time, reading) in times.into_iter().zip(readings) {
+                if let Some(value) = reading.value() {
+                    visit(time.nanos() - self.lag, value);
+                }
+            }
+        }
+    }
+
+    /// The years that have a reading, ascending. Years between them cost nothing.
+    pub(super) fn years(&self) -> Vec<i16> {
+        let (mut years, mut next) = (Vec::new(), 0);
+        while next < self.series.len() {
+            let year = calendar::year_of(self.instant(next), self.rules());
+            let end = self.count_before(calendar::year_start(year + 1, self.rules()));
+            if count_readings(&self.series, next..end, Decimal::default()).1 > 0 {
+                years.push(year);
+            }
+            next = end;
+        }
+        years
+    }
+}
+
+/// The readings of `span` above `threshold`, and those present, from the index.
+pub(super) fn count_readings(
+    series: &Series,
+    span: Range<usize>,
+    threshold: Decimal,
+) -> (u64, u64) {
+    let query = Query { extent: Extent::Indexes(span), threshold };
+    let counts = series.count_above(&[query]).expect("the span lies in the series");
+    (counts.above[0] as u64, counts.present[0] as u64)
+}
