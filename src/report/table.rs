@@ -146,34 +146,38 @@ impl<W: Write> Table<W> {
     }
 
     fn write_aligned(&mut self) -> io::Result<()> {
-        let header: Vec<Cell> = self.columns.iter().map(Cell::text).collect();
-        let rows = || std::iter::once(&header).chain(&self.held);
-        let layout: Vec<(usize, bool)> = (0..header.len())
-            .map(|column| {
-                let width = rows().map(|row| shown(&row[column]).width()).max().unwrap_or(0);
-                (width, rows().any(|row| matches!(row[column].0, Content::Number(_))))
-            })
+        let columns = self.columns.iter().enumerate();
+        let columns: Vec<Vec<String>> = columns
+            .map(|(index, name)| aligned(name, self.held.iter().map(|row| &row[index].0)))
             .collect();
-        for row in rows() {
-            let mut line = String::new();
-            for (cell, &(width, numeric)) in row.iter().zip(&layout) {
-                let text = shown(cell);
-                let padding = " ".repeat(width - text.width());
-                line.extend(if numeric { [&padding, &*text] } else { [&*text, &padding] });
-                line.push_str("  ");
-            }
-            writeln!(self.out, "{}", line.trim_end())?;
+        for line in 0..=self.held.len() {
+            let cells: Vec<&str> = columns.iter().map(|column| &*column[line]).collect();
+            writeln!(self.out, "{}", cells.join("  ").trim_end())?;
         }
         Ok(())
     }
 }
 
-fn shown(cell: &Cell) -> Cow<'_, str> {
-    match &cell.0 {
-        Content::Empty => Cow::Borrowed(""),
-        Content::Text(text) => harmless(text),
-        Content::Number(text) => Cow::Borrowed(text),
+/// A column's name and cells, all of one width: text to the left, numbers by their points.
+fn aligned<'a>(name: &str, cells: impl Iterator<Item = &'a Content> + Clone) -> Vec<String> {
+    let tail = |number: &str| number.find('.').map_or(0, |point| number.len() - point);
+    let tails = cells.clone().filter_map(|cell| match cell {
+        Content::Number(number) => Some(tail(number)),
+        _ => None,
+    });
+    let longest_tail = tails.max();
+    let shown = cells.map(|cell| match cell {
+        Content::Empty => String::new(),
+        Content::Text(text) => harmless(text).into_owned(),
+        Content::Number(text) => text.clone() + &" ".repeat(longest_tail.unwrap_or(0) - tail(text)),
+    });
+    let mut column: Vec<String> = std::iter::once(name.to_owned()).chain(shown).collect();
+    let width = column.iter().map(|text| text.width()).max().unwrap_or(0);
+    for text in &mut column {
+        let at = if longest_tail.is_some() { 0 } else { text.len() };
+        text.insert_str(at, &" ".repeat(width - text.width()));
     }
+    column
 }
 
 /// `text` with whatever could steer a terminal, or reorder the line around it, as an escape.
@@ -225,11 +229,11 @@ mod tests {
     }
 
     #[test]
-    fn columns_align_by_display_width_with_numbers_on_the_right() {
+    fn columns_align_by_display_width_and_numbers_by_their_points() {
         let rows = [["北京市".into(), 7.into()], ["Żary".into(), Cell::number("-12.250")]];
         assert_eq!(
             written(Format::Table, &rows),
-            "name      value\n北京市        7\nŻary    -12.250\n"
+            "name      value\n北京市    7\nŻary    -12.250\n"
         );
     }
 
