@@ -1,3 +1,5 @@
 //! The `exceed` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    exceed::__cli_main()
+}

@@ -99,9 +99,23 @@ impl Error {
         Self(Box::new(Details { reason, message: message.into(), item: None, request: None }))
     }
 
+    pub(crate) fn stopping() -> Self {
+        Self::new(Reason::Unavailable, "the server is stopping")
+    }
+
+    pub(crate) fn disk_full() -> Self {
+        Self::new(Reason::DiskFull, "the disk is full, so nothing can be stored for now")
+    }
+
     /// Blames one item of the list in `field`.
     pub(crate) fn at(mut self, field: &str, index: usize) -> Self {
         self.0.item = Some((field.to_owned(), index as u64));
+        self
+    }
+
+    /// For an error about a piece of a longer list: `start` is where the piece begins.
+    pub(crate) fn shifted(mut self, start: usize) -> Self {
+        self.0.item.iter_mut().for_each(|(_, index)| *index += start as u64);
         self
     }
 

@@ -1,5 +1,7 @@
 //! Every limit of the service. `docs/api.md` lists them for callers.
 
+use std::time::Duration;
+
 use super::{Error, Reason, Result};
 
 /// The largest request message. It may decode to some 40 times as much.
@@ -29,12 +31,50 @@ pub(crate) const STREAMS: usize = 50_000;
 pub(crate) const CALLS_PER_CONNECTION: u32 = 256;
 /// Calls other than `Observe` that are running or waiting to run.
 pub(crate) const CALLS: usize = 2_048;
-/// The encoded size of all large requests that are being decoded or served. Others wait.
-pub(crate) const LARGE_REQUESTS_BYTES: usize = 4 * MESSAGE_BYTES;
-/// The decoded size of all stream requests that wait for the actor or the disk. Others wait.
-pub(crate) const QUEUE_BYTES: usize = 64 << 20;
+/// Values stored as missing by `invalid_as_missing`, in one burst and the requests just before it.
+pub(crate) const INVALID_READINGS: usize = 10_000;
 /// Hand-overs to the actor whose replies a stream has not yet sent. Past it the stream is not read.
 pub(crate) const HANDOVERS_PER_STREAM: usize = 8;
+/// A message larger than this waits for one of [`Memory::large_messages`] turns.
+pub(crate) const SMALL_MESSAGE_BYTES: usize = 64 << 10;
+/// What an open stream and its connection count for in the memory budget.
+pub(crate) const STREAM_BYTES: usize = 48 << 10;
+
+/// A new connection must finish its TLS and HTTP/2 greetings within this.
+pub(crate) const GREETING: Duration = Duration::from_secs(10);
+/// A quiet peer is pinged this often, and dropped if it takes this long to answer.
+pub(crate) const KEEPALIVE: Duration = Duration::from_secs(20);
+/// The shortest token that the server takes.
+pub(crate) const TOKEN_BYTES: usize = 16;
+
+/// How the server divides its memory.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Memory {
+    /// For series and streams. Past it new readings are refused.
+    pub(crate) data_bytes: usize,
+    /// For writes that wait for the actor or the disk. Past it streams and appends wait.
+    pub(crate) queue_bytes: usize,
+    /// For large messages that are still arriving. Past it one is refused.
+    pub(crate) arriving_bytes: usize,
+    /// How many large messages are decoded and served at a time.
+    pub(crate) large_messages: usize,
+}
+
+impl Memory {
+    /// The smallest total that leaves room for data.
+    pub(crate) const LEAST_BYTES: usize = 32 << 20;
+
+    /// Data gets two thirds of the total, less what the program itself takes. The rest is for
+    /// requests under way, snapshots, and what the allocator keeps.
+    pub(crate) fn of(total_bytes: usize) -> Self {
+        Self {
+            data_bytes: (total_bytes / 3 * 2).saturating_sub(16 << 20),
+            queue_bytes: (total_bytes / 32).min(64 << 20),
+            arriving_bytes: (total_bytes / 16).max(2 * MESSAGE_BYTES),
+            large_messages: (total_bytes / (128 * MESSAGE_BYTES)).clamp(1, 8),
+        }
+    }
+}
 
 /// Refuses `count` things, named in the plural by `what`, if that is more than `limit`.
 pub(crate) fn check(count: usize, limit: usize, what: &str) -> Result<()> {

@@ -26,6 +26,10 @@ impl SeriesName {
     pub(crate) fn as_str(&self) -> &str {
         &self.0
     }
+
+    pub(crate) fn not_found(&self) -> Error {
+        Error::new(Reason::SeriesNotFound, format!("no series is named {}", quoted(&self.0)))
+    }
 }
 
 impl FromStr for SeriesName {
@@ -60,7 +64,7 @@ impl fmt::Display for SeriesId {
 }
 
 /// Matches whole names: `*` is any text, `?` is one character, `\` makes the next one plain.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Pattern(Vec<Piece>);
 
 #[derive(Clone, Copy, Debug, PartialEq)]

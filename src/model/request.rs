@@ -125,6 +125,19 @@ impl Request {
             _ => 1,
         }
     }
+
+    pub(crate) fn reading_count(&self) -> usize {
+        match self {
+            Self::Measurement(..) => 1,
+            Self::Burst(burst) => burst.readings.len(),
+            Self::Open | Self::Query(..) => 0,
+        }
+    }
+
+    /// About the memory that it takes until it is answered, with its copy for the log.
+    pub(crate) fn bytes(&self) -> usize {
+        size_of::<Self>() + size_of::<Reply>() + 24 * self.weight()
+    }
 }
 
 /// What holds for all the requests of one stream, or of one append.

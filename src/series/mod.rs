@@ -2,6 +2,7 @@
 
 mod means;
 mod plan;
+mod recovery;
 mod session;
 #[cfg(test)]
 mod tests;
@@ -10,6 +11,7 @@ mod timeline;
 use std::{ops::Range, sync::Arc};
 
 pub(crate) use means::count_means_above;
+pub(crate) use recovery::Recovery;
 pub(crate) use session::{Outcome, Room, Session};
 use timeline::Timeline;
 
@@ -168,7 +170,7 @@ impl Series {
     }
 
     /// The whole series as changes that rebuild it, each of at most `longest` readings.
-    pub(crate) fn changes(self: Arc<Self>, longest: usize) -> impl Iterator<Item = Change> {
+    fn changes(self: Arc<Self>, longest: usize) -> impl Iterator<Item = Change> {
         let describe = self.metadata().map(|metadata| Change::Describe(metadata.clone().into()));
         describe.into_iter().chain((0..self.len()).step_by(longest).map(move |after| {
             let range = after..self.len().min(after + longest);

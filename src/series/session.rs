@@ -24,11 +24,10 @@ pub(crate) struct Session {
 
 /// How much memory the series may hold.
 #[derive(Clone, Copy)]
-pub(crate) enum Room {
+pub(crate) struct Room {
     /// What the server's budget leaves for it.
-    Budget(usize),
-    /// The limit for a private series.
-    Private,
+    pub(crate) budget_bytes: usize,
+    pub(crate) is_private: bool,
 }
 
 /// What came of some requests. If one was refused, this holds all that came of the earlier ones.
@@ -260,15 +259,13 @@ impl Run<'_> {
 impl Room {
     #[inline]
     pub(super) fn check(self, bytes: usize) -> Result<()> {
-        match self {
-            Self::Budget(room) if bytes > room => {
-                let message = "the server has reached its memory budget and takes no new readings";
-                Err(Error::new(Reason::MemoryFull, message))
-            }
-            Self::Budget(_) => Ok(()),
-            Self::Private => {
-                limits::check(bytes, limits::PRIVATE_SERIES_BYTES, "bytes in a private series")
-            }
+        if self.is_private {
+            limits::check(bytes, limits::PRIVATE_SERIES_BYTES, "bytes in a private series")?;
         }
+        if bytes > self.budget_bytes {
+            let message = "the server has reached its memory budget and takes no new readings";
+            return Err(Error::new(Reason::MemoryFull, message));
+        }
+        Ok(())
     }
 }

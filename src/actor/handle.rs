@@ -1,0 +1,253 @@
+//! Typed calls to the actor.
+
+use std::{
+    ops::{Bound, Range},
+    pin::Pin,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    task::{Context, Poll},
+};
+
+use tokio::sync::{Semaphore, oneshot};
+
+use super::{
+    Catalog,
+    command::{Command, Mailbox, QueuePlace, Replier, Response, StreamId, Write},
+};
+use crate::{
+    metrics::Metrics,
+    model::{
+        Burst, Counts, DayTotal, Decimal, Error, Pattern, Query, Reading, Reason, Reply, Request,
+        Result, SeriesName, Terms,
+    },
+    series::{self, Series, Stored},
+};
+
+/// A batch of more values and queries than this runs on the pool.
+const LIGHT_ITEMS: usize = 1_024;
+/// A page ends after this many names were looked at, however few of them matched.
+const NAMES_PER_LOOK: usize = 4_096;
+
+#[derive(Clone)]
+pub(crate) struct Handle(Arc<Shared>);
+
+struct Shared {
+    mailbox: Mailbox,
+    queue: Arc<Semaphore>,
+    queue_bytes: usize,
+    next_stream: AtomicU64,
+    metrics: Arc<Metrics>,
+}
+
+/// The readings that a batch of queries is about.
+pub(crate) enum Source {
+    Stored(SeriesName),
+    Inline(Vec<Reading>),
+}
+
+/// A stream's link to the actor. Dropping it ends the stream there.
+pub(crate) struct Stream {
+    id: StreamId,
+    handle: Handle,
+}
+
+/// A response that is on its way.
+pub(crate) struct Pending(oneshot::Receiver<Response>);
+
+impl Handle {
+    pub(super) fn new(mailbox: Mailbox, queue_bytes: usize, metrics: Arc<Metrics>) -> Self {
+        let queue = Arc::new(Semaphore::new(queue_bytes));
+        Self(Arc::new(Shared { mailbox, queue, queue_bytes, next_stream: 0.into(), metrics }))
+    }
+
+    pub(super) fn into_mailbox(self) -> Mailbox {
+        self.0.mailbox.clone()
+    }
+
+    /// If the actor is gone the command is dropped, and with it the sender of its reply.
+    fn send(&self, command: Command) {
+        self.0.mailbox.send(command).ok();
+    }
+
+    /// Makes the actor commit what it has, close the store and end.
+    pub(crate) fn stop(&self) {
+        self.send(Command::Stop);
+    }
+
+    /// Starts a stream on a stored series, or without a name, on a private one.
+    pub(crate) fn attach(&self, series: Option<SeriesName>, terms: Terms) -> Stream {
+        let id = StreamId(self.0.next_stream.fetch_add(1, Ordering::Relaxed));
+        self.send(Command::Attach(id, series, terms));
+        Stream { id, handle: self.clone() }
+    }
+
+    /// Returns the series' length once the burst is on disk.
+    pub(crate) async fn append(
+        &self,
+        series: SeriesName,
+        terms: Terms,
+        burst: Burst,
+    ) -> Result<usize> {
+        let stream = self.attach(Some(series), terms);
+        let response = stream.send(vec![Request::Burst(burst.into()), Request::Open]).await.await;
+        match (response.error, response.replies.last()) {
+            (None, Some(&Reply::Opened { len, .. })) => Ok(len),
+            (Some(error), _) => Err(error.without_request()),
+            (None, _) => unreachable!("an Open is answered with Opened"),
+        }
+    }
+
+    /// Returns once the deletion is on disk.
+    pub(crate) async fn delete(&self, series: SeriesName) -> Result<()> {
+        let (replier, pending) = self.enqueue(0).await;
+        self.send(Command::Write(Write::Delete(series, replier)));
+        pending.await.error.map_or(Ok(()), Err)
+    }
+
+    pub(crate) async fn count_above(&self, source: Source, queries: Vec<Query>) -> Result<Counts> {
+        match source {
+            Source::Stored(name) => {
+                let series = self.snapshot(name).await?.series;
+                self.compute(queries.len(), move || series.count_above(&queries)).await?
+            }
+            Source::Inline(readings) => {
+                let items = readings.len() + queries.len();
+                self.compute(items, move || Series::untimed(&readings).count_above(&queries))
+                    .await?
+            }
+        }
+    }
+
+    pub(crate) async fn count_means_above(
+        &self,
+        days: Vec<DayTotal>,
+        threshold: Decimal,
+        ranges: Vec<Range<usize>>,
+    ) -> Result<Vec<usize>> {
+        let items = days.len() + ranges.len();
+        self.compute(items, move || series::count_means_above(&days, threshold, &ranges)).await?
+    }
+
+    /// A series as it is on disk.
+    pub(crate) async fn snapshot(&self, name: SeriesName) -> Result<Stored> {
+        self.look(move |catalog| find(catalog, &name)).await?
+    }
+
+    /// Several series as they are on disk at one moment.
+    pub(crate) async fn snapshots(&self, names: Vec<SeriesName>) -> Result<Vec<Stored>> {
+        self.look(move |catalog| names.iter().map(|name| find(catalog, name)).collect()).await?
+    }
+
+    /// Every series as it is on disk at one moment.
+    pub(crate) async fn everything(&self) -> Result<Vec<Stored>> {
+        self.look(|catalog| catalog.values().cloned().collect()).await
+    }
+
+    /// Up to `size` of the series after the name `after` that match and are `allowed`, and the name
+    /// to go on after if there may be more.
+    pub(crate) async fn page(
+        &self,
+        pattern: Pattern,
+        allowed: impl Fn(&SeriesName) -> bool + Send + 'static,
+        after: Option<SeriesName>,
+        size: usize,
+    ) -> Result<(Vec<Stored>, Option<SeriesName>)> {
+        self.look(move |catalog| {
+            let prefix = pattern.prefix();
+            let after = after.as_ref().map(SeriesName::as_str).filter(|&after| after >= &*prefix);
+            let from = after.map_or(Bound::Included(&*prefix), Bound::Excluded);
+            let candidates = catalog.range::<str, _>((from, Bound::Unbounded));
+            let candidates = candidates.take_while(|(name, _)| name.as_str().starts_with(&prefix));
+            let (mut page, mut last) = (Vec::new(), None::<&SeriesName>);
+            for (looked, (name, stored)) in candidates.enumerate() {
+                if page.len() == size || looked == NAMES_PER_LOOK {
+                    return (page, last.cloned());
+                }
+                if pattern.matches(name.as_str()) && allowed(name) {
+                    page.push(stored.clone());
+                }
+                last = Some(name);
+            }
+            (page, None)
+        })
+        .await
+    }
+
+    /// Runs `job` on the pool, unless the caller has gone by then. Keep it short, since other jobs
+    /// wait for its thread.
+    pub(crate) async fn work<T: Send + 'static>(
+        &self,
+        job: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T> {
+        self.compute(usize::MAX, job).await
+    }
+
+    async fn compute<T: Send + 'static>(
+        &self,
+        items: usize,
+        job: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T> {
+        let (sender, receiver) = oneshot::channel();
+        let job = Box::new(move || {
+            if !sender.is_closed() {
+                sender.send(job()).ok();
+            }
+        });
+        self.send(Command::Work { heavy: items > LIGHT_ITEMS, job });
+        receiver.await.map_err(|_| match self.0.mailbox.is_closed() {
+            true => Error::stopping(),
+            false => Error::new(Reason::Internal, "the computation failed; see the server's log"),
+        })
+    }
+
+    async fn look<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&Catalog) -> T + Send + 'static,
+    ) -> Result<T> {
+        let (sender, receiver) = oneshot::channel();
+        self.send(Command::Look(Box::new(move |catalog| drop(sender.send(look(catalog))))));
+        receiver.await.map_err(|_| Error::stopping())
+    }
+
+    /// Waits until the queue has room for `bytes` more. What is larger than it goes in alone.
+    async fn enqueue(&self, bytes: usize) -> (Replier, Pending) {
+        const COMMAND_BYTES: usize = 512;
+        let bytes = (COMMAND_BYTES + bytes).min(self.0.queue_bytes) as u32;
+        let permit = self.0.queue.clone().acquire_many_owned(bytes).await.expect("never closed");
+        let place = QueuePlace::new(permit, self.0.metrics.queue_bytes.clone());
+        let (sender, receiver) = oneshot::channel();
+        (Replier { sender, _place: place }, Pending(receiver))
+    }
+}
+
+fn find(catalog: &Catalog, name: &SeriesName) -> Result<Stored> {
+    catalog.get(name).cloned().ok_or_else(|| name.not_found())
+}
+
+impl Stream {
+    /// Hands requests to the actor, after waiting for room in its queue.
+    pub(crate) async fn send(&self, requests: Vec<Request>) -> Pending {
+        let (replier, pending) =
+            self.handle.enqueue(requests.iter().map(Request::bytes).sum()).await;
+        self.handle.send(Command::Write(Write::Requests(self.id, requests, replier)));
+        pending
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        self.handle.send(Command::Write(Write::Detach(self.id)));
+    }
+}
+
+impl Future for Pending {
+    type Output = Response;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Response> {
+        Pin::new(&mut self.0)
+            .poll(context)
+            .map(|sent| sent.unwrap_or_else(|_| Error::stopping().into()))
+    }
+}

@@ -1,0 +1,1 @@
+//! The flags for reading agencies' files.

@@ -1,0 +1,97 @@
+//! The command line.
+
+mod analysis;
+mod backup;
+mod connect;
+mod export;
+mod failure;
+mod files;
+mod import;
+mod judge;
+mod quantity;
+mod series;
+mod serve;
+mod solve;
+mod stream;
+mod verify;
+
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
+
+use clap::{CommandFactory, Parser, Subcommand};
+use failure::Failure;
+
+/// How often was the limit exceeded? Exact answers, from a gRPC service.
+#[derive(Parser)]
+#[command(name = "exceed", version, max_term_width = 100)]
+#[command(after_help = "Exit codes: 0 success; 1 a case failed or the input was refused; \
+                        2 wrong usage or no connection.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Analysis(analysis::Command),
+    Import(import::Args),
+    Solve(solve::Args),
+    Judge(judge::Args),
+    Serve(serve::Args),
+    Stream(stream::Args),
+    Series(series::Args),
+    Export(export::Args),
+    Backup(backup::Args),
+    Verify(verify::Args),
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Runs the `exceed` command with the arguments of this process.
+pub fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    let result = tokio::runtime::Runtime::new().map_err(Failure::from).and_then(|runtime| {
+        let result = runtime.block_on(run(command));
+        // A thread may still be waiting for input that nobody needs.
+        runtime.shutdown_background();
+        result
+    });
+    result.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+async fn run(command: Command) -> Result<(), Failure> {
+    match command {
+        Command::Analysis(command) => analysis::run(command).await,
+        Command::Import(args) => import::run(args).await,
+        Command::Solve(args) => solve::run(args).await,
+        Command::Judge(args) => judge::run(args).await,
+        Command::Serve(args) => serve::run(args).await,
+        Command::Stream(args) => stream::run(args).await,
+        Command::Series(args) => series::run(args).await,
+        Command::Export(args) => export::run(args).await,
+        Command::Backup(args) => backup::run(args).await,
+        Command::Verify(args) => verify::run(&args),
+        Command::Completions { shell } => {
+            // The generator panics if it cannot write.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "exceed", &mut script);
+            Ok(io::stdout().write_all(&script)?)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_arguments_are_consistent() {
+        Cli::command().debug_assert();
+    }
+}

@@ -1,0 +1,155 @@
+//! `exceed serve`.
+
+use std::{
+    io::{self, IsTerminal},
+    net::SocketAddr,
+    path::PathBuf,
+};
+
+use clap::builder::BoolishValueParser;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, prelude::*};
+
+use super::{Failure, connect::DEFAULT_ADDRESS, quantity};
+use crate::{
+    model::{Reason, limits::Memory},
+    server::{self, Config, Tokens},
+};
+
+/// Run the service
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// The address to listen on
+    #[arg(long, value_name = "ADDR", env = "EXCEED_LISTEN", default_value = DEFAULT_ADDRESS, value_parser = quantity::address)]
+    listen: SocketAddr,
+    /// The folder for stored series; it is made if there is none
+    #[arg(long, value_name = "DIR", env = "EXCEED_DATA", default_value = "./exceed-data")]
+    data: PathBuf,
+    /// Keep nothing on disk: series end with the process, whatever was acknowledged
+    #[arg(long, env = "EXCEED_IN_MEMORY", conflicts_with = "data", value_parser = BoolishValueParser::new())]
+    in_memory: bool,
+    /// The memory that the process is to stay within, such as 512M or 4G
+    ///
+    /// New readings are refused once series and streams take about two thirds of it. The default
+    /// is the machine's memory, or the limit of the process's control group.
+    #[arg(long, value_name = "SIZE", env = "EXCEED_MAX_MEMORY", value_parser = quantity::bytes)]
+    max_memory: Option<usize>,
+
+    /// The server's certificate chain, as PEM
+    #[arg(
+        long,
+        value_name = "FILE",
+        env = "EXCEED_TLS_CERT",
+        requires = "tls_key",
+        help_heading = "Access"
+    )]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's private key, as PEM
+    #[arg(
+        long,
+        value_name = "FILE",
+        env = "EXCEED_TLS_KEY",
+        requires = "tls_cert",
+        help_heading = "Access"
+    )]
+    tls_key: Option<PathBuf>,
+    /// A file of lines `TOKEN read|write|admin PATTERN`; every call then needs one of the tokens
+    #[arg(long, value_name = "FILE", env = "EXCEED_TOKENS", help_heading = "Access")]
+    tokens: Option<PathBuf>,
+    /// Allow listening beyond loopback without both TLS and tokens
+    #[arg(long, env = "EXCEED_INSECURE", value_parser = BoolishValueParser::new(), help_heading = "Access")]
+    insecure: bool,
+
+    /// Serve Prometheus metrics on this address, at /metrics
+    #[arg(long, value_name = "ADDR", env = "EXCEED_METRICS_LISTEN", value_parser = quantity::address, help_heading = "Monitoring")]
+    metrics_listen: Option<SocketAddr>,
+    /// How to write the log, which goes to standard error
+    #[arg(
+        long,
+        value_name = "FORMAT",
+        env = "EXCEED_LOG_FORMAT",
+        default_value = "text",
+        help_heading = "Monitoring"
+    )]
+    log_format: LogFormat,
+    /// The least important events to log: error, warn, info or debug
+    #[arg(
+        long,
+        value_name = "LEVEL",
+        env = "EXCEED_LOG_LEVEL",
+        default_value = "info",
+        help_heading = "Monitoring"
+    )]
+    log_level: Level,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(super) enum LogFormat {
+    Text,
+    Json,
+}
+
+pub(super) async fn run(args: Args) -> Result<(), Failure> {
+    let protected = args.tls_cert.is_some() && args.tokens.is_some();
+    if !args.listen.ip().to_canonical().is_loopback() && !protected && !args.insecure {
+        return Err(Failure::usage(format!(
+            "{} is open to the network; give --tls-cert, --tls-key and --tokens, or --insecure",
+            args.listen
+        )));
+    }
+    if args.max_memory.is_some_and(|bytes| bytes < Memory::LEAST_BYTES) {
+        return Err(Failure::usage(format!(
+            "--max-memory must be at least {}M",
+            Memory::LEAST_BYTES >> 20
+        )));
+    }
+    let tls = args.tls_cert.zip(args.tls_key);
+    let config = Config {
+        listen: args.listen,
+        metrics_listen: args.metrics_listen,
+        data: Some(args.data).filter(|_| !args.in_memory),
+        memory_bytes: args.max_memory.unwrap_or_else(server::default_memory_bytes),
+        tls: tls.map(|(certificate, key)| server::load_tls(&certificate, &key)).transpose()?,
+        tokens: args.tokens.as_deref().map(Tokens::load).transpose()?,
+    };
+    start_log(args.log_format, args.log_level);
+    let stop =
+        stop_signal().map_err(|error| Failure::refused(format!("cannot take signals: {error}")))?;
+    server::serve(config, stop).await.map_err(|error| match args.log_format {
+        LogFormat::Json if error.reason() != Reason::InvalidSetup => {
+            tracing::error!("{error}");
+            Failure::SILENT
+        }
+        _ => error.into(),
+    })
+}
+
+/// Only this crate's events are logged. Those of the HTTP libraries may hold headers, and so tokens.
+pub(super) fn start_log(format: LogFormat, level: Level) {
+    let log = tracing_subscriber::fmt::layer()
+        .with_writer(io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
+    let log = match format {
+        LogFormat::Text => log.with_ansi(io::stderr().is_terminal()).boxed(),
+        LogFormat::Json => log.json().flatten_event(true).boxed(),
+    };
+    tracing_subscriber::registry()
+        .with(log)
+        .with(Targets::new().with_target("exceed", level))
+        .init();
+}
+
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // A file that reaches its size limit is then a full disk, and not the end of the process.
+    drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}

@@ -1,0 +1,67 @@
+//! `exceed solve`.
+
+use std::{
+    fmt::Display,
+    fs::File,
+    io::{self, Write},
+    os::fd::AsFd,
+    path::PathBuf,
+};
+
+use super::{Failure, connect::ServerFlags};
+use crate::judge::{self, Fault, Lines, Problem};
+
+/// Print the answers to a judge file (BAJTIOS1, 3 or 4)
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// The file; standard input if it is - or left out
+    file: Option<PathBuf>,
+    /// Which problem the file is, if that is not to be worked out
+    ///
+    /// With 4, on a pipe or a terminal, each query is answered as it arrives.
+    #[arg(long)]
+    problem: Option<Problem>,
+    #[command(flatten)]
+    server: ServerFlags,
+}
+
+pub(super) const STANDARD_INPUT: &str = "standard input";
+
+pub(super) async fn run(args: Args) -> Result<(), Failure> {
+    let (name, file) = match args.file.filter(|path| path.as_os_str() != "-") {
+        Some(path) => (path.display().to_string(), File::open(path)),
+        None => (STANDARD_INPUT.to_owned(), standard_input()),
+    };
+    let file = file.map_err(|error| Failure::refused(format!("{name}: {error}")))?;
+    let live = args.problem == Some(Problem::Online) && !is_regular(&file);
+    let client = args.server.remote_or_in_process()?;
+    let solved = judge::solve(&client, Lines::new(file), args.problem, live, print).await;
+    solved.map_err(|fault| failure(&name, fault))
+}
+
+/// Without the buffer and the lock of [`io::stdin`].
+pub(super) fn standard_input() -> io::Result<File> {
+    io::stdin().as_fd().try_clone_to_owned().map(File::from)
+}
+
+pub(super) fn is_regular(file: &File) -> bool {
+    file.metadata().is_ok_and(|metadata| metadata.is_file())
+}
+
+/// One answer a line, in one write.
+pub(super) fn print(answers: &[i64]) -> io::Result<()> {
+    let (mut text, mut digits) = (Vec::with_capacity(7 * answers.len()), itoa::Buffer::new());
+    for &answer in answers {
+        text.extend_from_slice(digits.format(answer).as_bytes());
+        text.push(b'\n');
+    }
+    io::stdout().write_all(&text)
+}
+
+pub(super) fn failure(input: &impl Display, fault: Fault) -> Failure {
+    match fault {
+        Fault::Input(bad) => Failure::refused(format!("{input}: {bad}")),
+        Fault::Service(error) => error.into(),
+        Fault::Output(error) => error.into(),
+    }
+}

@@ -1,0 +1,261 @@
+//! Drives a stream: gathers steps into bursts, and sends them again after a failure.
+//!
+//! On a stored series every burst names its first position. That fixes both where its readings go
+//! and where its windows end, so with the last answer as `previous_count` a resend has the same
+//! effect and the same answers as the first sending.
+
+use std::{collections::VecDeque, time::Duration};
+
+use tokio::{
+    sync::{OwnedSemaphorePermit, mpsc},
+    time::{Instant, sleep},
+};
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::Streaming;
+
+use super::{Client, StreamOptions};
+use crate::{
+    model::{Burst, BurstQuery, Error, Position, Reason, Result, SeriesName, quoted},
+    wire::{
+        self,
+        proto::{self, observe_request, observe_response::Kind},
+    },
+};
+
+/// Steps that are ready join a burst until it has this many.
+const BURST_STEPS: usize = 8_192;
+const FIRST_PATIENCE: Duration = Duration::from_secs(10);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
+pub(super) struct Driver {
+    client: Client,
+    /// `None` for a private series, which cannot be resumed.
+    series: Option<SeriesName>,
+    give_up_after: Option<Duration>,
+    input: mpsc::UnboundedReceiver<(Burst, OwnedSemaphorePermit)>,
+    output: mpsc::UnboundedSender<Result<Vec<i64>>>,
+    unconfirmed: VecDeque<Sent>,
+    /// The positions before the next reading, once that is known.
+    taken: Option<i64>,
+    previous_count: i64,
+    /// The id and length that the series is known to have had on disk.
+    seen: Option<(String, i64)>,
+    /// When the failures since the last success began, and the next pause.
+    trouble: Option<(Instant, Duration)>,
+}
+
+struct Sent {
+    /// Kept only where it may have to be sent again.
+    burst: Option<proto::Burst>,
+    last_position: i64,
+    has_queries: bool,
+    _room: OwnedSemaphorePermit,
+}
+
+/// One call of `Observe`.
+pub(super) struct Link {
+    requests: mpsc::UnboundedSender<proto::ObserveRequest>,
+    responses: Streaming<proto::ObserveResponse>,
+}
+
+impl Link {
+    /// A failure shows in the responses.
+    fn send(&self, burst: proto::Burst) {
+        let kind = Some(observe_request::Kind::Burst(burst.into()));
+        self.requests.send(proto::ObserveRequest { kind }).ok();
+    }
+
+    async fn next(&mut self) -> Result<Option<Kind>> {
+        match self.responses.message().await {
+            Ok(Some(response)) => Ok(response.kind),
+            Ok(None) => Err(Error::new(Reason::Unavailable, "the server ended the stream")),
+            // The user sent neither these requests nor their lists.
+            Err(status) => Err(Error::from_status(status).without_request().without_item()),
+        }
+    }
+}
+
+impl Driver {
+    pub(super) fn new(
+        client: Client,
+        series: Option<SeriesName>,
+        first: Option<Position>,
+        options: StreamOptions,
+        input: mpsc::UnboundedReceiver<(Burst, OwnedSemaphorePermit)>,
+        output: mpsc::UnboundedSender<Result<Vec<i64>>>,
+    ) -> Self {
+        Self {
+            client,
+            series,
+            give_up_after: options.give_up_after,
+            input,
+            output,
+            unconfirmed: VecDeque::new(),
+            taken: first.map(|first| first.index() as i64),
+            previous_count: 0,
+            seen: None,
+            trouble: None,
+        }
+    }
+
+    /// Returns once the input has ended and all of it is confirmed.
+    pub(super) async fn run(&mut self, mut link: Link) -> Result<()> {
+        loop {
+            match self.exchange(&mut link).await {
+                Ok(()) => return Ok(()),
+                Err(error) => self.pause(error).await?,
+            }
+            link = self.connect().await?;
+        }
+    }
+
+    pub(super) async fn connect(&mut self) -> Result<Link> {
+        loop {
+            match self.open().await {
+                Ok(link) => return Ok(link),
+                Err(error) => self.pause(error).await?,
+            }
+        }
+    }
+
+    /// Waits before the next try, or gives `error` back if there is to be none.
+    async fn pause(&mut self, error: Error) -> Result<()> {
+        use Reason::{Busy, DiskFull, MemoryFull, Unavailable};
+        let passing = matches!(error.reason(), Unavailable | Busy | DiskFull | MemoryFull);
+        let default = if self.seen.is_some() { Duration::MAX } else { FIRST_PATIENCE };
+        let (since, pause) = self.trouble.unwrap_or((Instant::now(), SHORTEST_PAUSE));
+        let left = self.give_up_after.unwrap_or(default).saturating_sub(since.elapsed());
+        if !passing || self.series.is_none() || left.is_zero() {
+            return Err(error);
+        }
+        if self.trouble.replace((since, LONGEST_PAUSE.min(2 * pause))).is_none() {
+            tracing::warn!("{error}; trying again");
+        }
+        // Spread out, so that a network's sensors do not all come back at once.
+        sleep(left.min(pause * fastrand::u32(50..=100) / 100)).await;
+        Ok(())
+    }
+
+    fn succeeded(&mut self) {
+        if self.trouble.take().is_some() {
+            tracing::info!("the stream is running");
+        }
+    }
+
+    async fn open(&mut self) -> Result<Link> {
+        let (requests, outbound) = mpsc::unbounded_channel();
+        if let Some(series) = &self.series {
+            let (series, previous_count) = (series.to_string(), self.previous_count);
+            let open = proto::Open { series, previous_count, ..proto::Open::default() };
+            let kind = Some(observe_request::Kind::Open(open.into()));
+            requests.send(proto::ObserveRequest { kind }).ok();
+        }
+        let call = self.client.stub().observe(UnboundedReceiverStream::new(outbound)).await;
+        let mut link = Link { requests, responses: call.map_err(Error::from_status)?.into_inner() };
+        if self.series.is_some() {
+            let Some(Kind::Opened(opened)) = link.next().await? else { return Err(out_of_turn()) };
+            self.check_unchanged(&opened)?;
+            self.taken.get_or_insert(opened.series_length);
+            self.seen = Some((opened.series_id, opened.series_length));
+            self.unconfirmed
+                .iter()
+                .filter_map(|sent| sent.burst.clone())
+                .for_each(|it| link.send(it));
+        }
+        if self.unconfirmed.is_empty() {
+            self.succeeded();
+        }
+        Ok(link)
+    }
+
+    fn check_unchanged(&self, now: &proto::Opened) -> Result<()> {
+        let what = match &self.seen {
+            Some((id, _)) if !id.is_empty() && *id != now.series_id => {
+                "was deleted, or restored to a state before it existed".to_owned()
+            }
+            Some((_, len)) if now.series_length < *len => {
+                format!(
+                    "was restored to an earlier state: it had {len} readings, and now has {}",
+                    now.series_length
+                )
+            }
+            _ => return Ok(()),
+        };
+        let name = quoted(self.series.as_ref().map_or("", SeriesName::as_str));
+        Err(Error::new(Reason::SeriesChanged, format!("the series {name} {what}")))
+    }
+
+    async fn exchange(&mut self, link: &mut Link) -> Result<()> {
+        let mut input_open = true;
+        while input_open || !self.unconfirmed.is_empty() {
+            tokio::select! {
+                biased;
+                response = link.next() => self.confirm(response?)?,
+                next = self.input.recv(), if input_open => match next {
+                    Some((burst, room)) => self.send(link, burst, room),
+                    None => input_open = false,
+                },
+            }
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, link: &Link, mut burst: Burst, mut room: OwnedSemaphorePermit) {
+        while room.num_permits() < BURST_STEPS
+            && let Ok((more, its_room)) = self.input.try_recv()
+        {
+            let earlier = burst.readings.len();
+            let shift = |query: &BurstQuery| BurstQuery {
+                readings_before: earlier + query.readings_before,
+                ..*query
+            };
+            burst.queries.extend(more.queries.iter().map(shift));
+            burst.readings.extend(more.readings);
+            room.merge(its_room);
+        }
+        let mut encoded = wire::encode_burst(&burst);
+        let has_queries = !burst.queries.is_empty();
+        let mut sent = Sent { burst: None, last_position: 0, has_queries, _room: room };
+        if let Some(taken) = &mut self.taken {
+            encoded.first_position = *taken + 1;
+            *taken = taken.saturating_add(burst.readings.len() as i64);
+            (sent.burst, sent.last_position) = (Some(encoded.clone()), *taken);
+        }
+        // A private series has no acks, so a burst without queries is never heard of again.
+        if has_queries || sent.burst.is_some() {
+            self.unconfirmed.push_back(sent);
+        }
+        link.send(encoded);
+    }
+
+    /// Answers come only once the readings before them are on disk, so they confirm those too.
+    fn confirm(&mut self, response: Option<Kind>) -> Result<()> {
+        let stored_through = match response {
+            Some(Kind::Answers(answers)) => {
+                let asked = self.unconfirmed.iter().position(|sent| sent.has_queries);
+                let sent = self.unconfirmed.drain(..=asked.ok_or_else(out_of_turn)?).next_back();
+                self.previous_count = *answers.counts.last().ok_or_else(out_of_turn)?;
+                self.output.send(Ok(answers.counts)).ok();
+                sent.map_or(0, |sent| sent.last_position)
+            }
+            Some(Kind::Ack(ack)) => {
+                let covered =
+                    |sent: &mut Sent| !sent.has_queries && sent.last_position <= ack.last_position;
+                while self.unconfirmed.pop_front_if(covered).is_some() {}
+                self.seen.get_or_insert_default().0 = ack.series_id;
+                ack.last_position
+            }
+            _ => return Err(out_of_turn()),
+        };
+        if let Some((_, len)) = &mut self.seen {
+            *len = stored_through.max(*len);
+        }
+        self.succeeded();
+        Ok(())
+    }
+}
+
+fn out_of_turn() -> Error {
+    Error::new(Reason::Internal, "the server sent a response that nothing asked for")
+}

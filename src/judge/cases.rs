@@ -1,0 +1,144 @@
+//! Test cases: an input file, and the answers that it must give.
+
+use std::{
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use super::{
+    BadInput, Fault, Lines, Problem, detect, solve,
+    tokens::{integer, words},
+};
+use crate::{
+    client::Client,
+    model::{Error, Reason, quoted},
+};
+
+pub(crate) struct Case {
+    pub(crate) input: PathBuf,
+    /// `None` if no file of answers lies where one is looked for.
+    answers: Option<PathBuf>,
+}
+
+pub(crate) enum Verdict {
+    Accepted,
+    WrongAnswer(String),
+    RuntimeError(String),
+    TimeLimitExceeded,
+}
+
+/// The case of a file, or those of the `.in` files in a folder and below it, in order of name.
+pub(crate) fn find_cases(path: &Path) -> io::Result<Vec<Case>> {
+    if !fs::metadata(path)?.is_dir() {
+        return Ok(vec![Case::of(path.to_owned())]);
+    }
+    let mut entries = fs::read_dir(path)?.collect::<io::Result<Vec<_>>>()?;
+    entries.sort_by_key(fs::DirEntry::file_name);
+    let mut cases = Vec::new();
+    for entry in entries {
+        // A link to a folder is not followed, since it may lead in a circle.
+        if entry.file_type()?.is_dir() {
+            cases.extend(find_cases(&entry.path())?);
+        } else if entry.path().extension().is_some_and(|extension| extension == "in") {
+            cases.push(Case::of(entry.path()));
+        }
+    }
+    Ok(cases)
+}
+
+impl Case {
+    fn of(input: PathBuf) -> Self {
+        let beside = input.with_extension("out");
+        let apart =
+            input.with_file_name("..").join("out").join(beside.file_name().unwrap_or_default());
+        let places = [beside, input.with_extension("ans"), apart];
+        Self { answers: places.into_iter().find(|path| *path != input && path.is_file()), input }
+    }
+
+    /// The verdict, and the time that solving took. An error means that the service could not be
+    /// used, which says nothing of the case.
+    pub(crate) async fn run(
+        &self,
+        client: &Client,
+        problem: Option<Problem>,
+        time_limit: Duration,
+    ) -> Result<(Verdict, Duration), Error> {
+        let (started, mut got) = (Instant::now(), Vec::new());
+        let solving = async {
+            let take = |answers: &[i64]| {
+                got.extend_from_slice(answers);
+                Ok(())
+            };
+            solve(client, Lines::new(File::open(&self.input)?), problem, false, take).await
+        };
+        let solved = tokio::time::timeout(time_limit, solving).await;
+        let time = started.elapsed();
+        let unusable = [Reason::Unavailable, Reason::Unauthenticated];
+        let verdict = match solved {
+            Ok(Err(Fault::Service(error))) if unusable.contains(&error.reason()) => {
+                return Err(error);
+            }
+            Ok(Err(fault)) => Verdict::RuntimeError(fault.to_string()),
+            Ok(Ok(())) if time <= time_limit => {
+                self.compare(&got, problem).unwrap_or_else(|fault| {
+                    Verdict::RuntimeError(format!("the expected answers: {fault}"))
+                })
+            }
+            _ => Verdict::TimeLimitExceeded,
+        };
+        Ok((verdict, time))
+    }
+
+    fn compare(&self, got: &[i64], problem: Option<Problem>) -> Result<Verdict, BadInput> {
+        let absent = || io::Error::other("found no X.out, X.ans or ../out/X.out for this X.in");
+        let mut lines = Lines::new(File::open(self.answers.as_ref().ok_or_else(absent)?)?);
+        let (mut index, mut expected) = (0, "nothing".to_owned());
+        let mut differs = false;
+        while !differs && let Some(line) = lines.next()? {
+            for word in words(line) {
+                differs = got
+                    .get(index)
+                    .is_none_or(|&got| itoa::Buffer::new().format(got).as_bytes() != word);
+                if differs {
+                    let word = String::from_utf8_lossy(word);
+                    expected =
+                        if word.parse::<i64>().is_ok() { word.into() } else { quoted(&word) };
+                    break;
+                }
+                index += 1;
+            }
+        }
+        if !differs && index == got.len() {
+            return Ok(Verdict::Accepted);
+        }
+        let got = got.get(index).map_or("nothing".to_owned(), i64::to_string);
+        let place =
+            self.line_of_query(index, problem)?.map(|line| format!(" (query on line {line})"));
+        let (number, place) = (index + 1, place.unwrap_or_default());
+        Ok(Verdict::WrongAnswer(format!("answer {number}{place}: expected {expected}, got {got}")))
+    }
+
+    /// The input is known to be well formed.
+    fn line_of_query(
+        &self,
+        index: usize,
+        problem: Option<Problem>,
+    ) -> Result<Option<u64>, BadInput> {
+        let mut lines = Lines::new(File::open(&self.input)?);
+        let problem = problem.map_or_else(|| detect::problem(&mut lines), Ok)?;
+        let mut seen = 0;
+        while let Some(line) = lines.next()? {
+            seen += usize::from(match problem {
+                Problem::Means => words(line).count() == 2,
+                Problem::Thresholds => words(line).count() == 3,
+                Problem::Online => integer(line, "").is_ok(),
+            });
+            if seen > index {
+                return Ok(Some(lines.number()));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,191 @@
+//! Reads the lines that are not blank, however they end, and counts all lines.
+
+use std::{
+    io::{self, Cursor, Read},
+    ops::Range,
+};
+
+use encoding_rs_io::DecodeReaderBytes;
+
+use super::BadInput;
+
+/// Small enough to stay in the processor's cache.
+const BUFFER_BYTES: usize = 128 << 10;
+/// A day of this many points still has a sum that is a valid decimal.
+pub(super) const LINE_BYTES: usize = 16 << 20;
+
+/// A no-break space, a zero-width space, a byte order mark, and the end-of-file mark of DOS.
+const INVISIBLE: [&[u8]; 4] =
+    ["\u{a0}".as_bytes(), "\u{200b}".as_bytes(), "\u{feff}".as_bytes(), b"\x1a"];
+
+pub(crate) struct Lines {
+    source: Box<dyn Read + Send>,
+    buffer: Vec<u8>,
+    unread: Range<usize>,
+    /// The number of the last line that was read.
+    number: u64,
+    /// Whether that line ended in a CR whose LF, if it has one, is still to come.
+    after_cr: bool,
+    started: bool,
+    ended: bool,
+}
+
+impl Lines {
+    pub(crate) fn new(source: impl Read + Send + 'static) -> Self {
+        let (source, buffer) = (Box::new(source), vec![0; BUFFER_BYTES]);
+        Self {
+            source,
+            buffer,
+            unread: 0..0,
+            number: 0,
+            after_cr: false,
+            started: false,
+            ended: false,
+        }
+    }
+
+    pub(super) fn number(&self) -> u64 {
+        self.number
+    }
+
+    /// The next line, without the spaces around it.
+    pub(super) fn next(&mut self) -> Result<Option<&[u8]>, BadInput> {
+        Ok(self.next_range()?.map(|line| &self.buffer[line]))
+    }
+
+    /// The next line, if it can be had without waiting for input.
+    pub(super) fn next_buffered(&mut self) -> Option<&[u8]> {
+        self.take_line().map(|line| &self.buffer[line])
+    }
+
+    /// The next line, which stays unread.
+    pub(super) fn peek(&mut self) -> Result<Option<&[u8]>, BadInput> {
+        let Some(line) = self.next_range()? else { return Ok(None) };
+        (self.unread.start, self.number, self.after_cr) = (line.start, self.number - 1, false);
+        Ok(Some(&self.buffer[line]))
+    }
+
+    /// A reader of the unread lines that are in the buffer. For a look ahead after [`Self::rest`].
+    pub(super) fn fork(&self) -> Self {
+        Self {
+            number: self.number,
+            started: true,
+            ..Self::new(Cursor::new(self.unread().to_vec()))
+        }
+    }
+
+    /// Reads all the input into the buffer, and returns what is unread.
+    pub(super) fn rest(&mut self) -> Result<&[u8], BadInput> {
+        if !self.ended {
+            self.buffer.truncate(self.unread.end);
+            self.source.read_to_end(&mut self.buffer)?;
+            (self.unread.end, self.ended) = (self.buffer.len(), true);
+        }
+        Ok(self.unread())
+    }
+
+    /// The buffered bytes from the start of the next line on, for a parser's fast path.
+    #[inline]
+    pub(super) fn unread(&self) -> &[u8] {
+        &self.buffer[self.unread.clone()]
+    }
+
+    /// Moves past `count` whole lines that take `bytes` of [`Self::unread`], with their endings.
+    #[inline]
+    pub(super) fn skip(&mut self, count: usize, bytes: usize) {
+        self.unread.start += bytes;
+        self.number += count as u64;
+        self.after_cr &= count == 0;
+    }
+
+    /// Blames the last line that was read.
+    pub(super) fn fault(&self, message: impl Into<String>) -> BadInput {
+        BadInput { line: Some(self.number.max(1)), message: message.into() }
+    }
+
+    fn next_range(&mut self) -> Result<Option<Range<usize>>, BadInput> {
+        loop {
+            let line = self.take_line();
+            if line.is_some() || !self.fill()? {
+                return Ok(line);
+            }
+        }
+    }
+
+    fn take_line(&mut self) -> Option<Range<usize>> {
+        loop {
+            self.skip_lf();
+            let Range { start, end } = self.unread;
+            let len = match memchr::memchr2(b'\n', b'\r', self.unread()) {
+                Some(len) => len,
+                None if self.ended && start < end => end - start,
+                None => return None,
+            };
+            self.after_cr = self.unread().get(len) == Some(&b'\r');
+            self.unread.start = end.min(start + len + 1);
+            self.number += 1;
+            self.skip_lf();
+
+            let line = &mut self.buffer[start..start + len];
+            if !line.is_ascii() || line.last() == Some(&0x1a) {
+                blank_invisible(line);
+            }
+            let first = start + len - line.trim_ascii_start().len();
+            if first < start + len {
+                return Some(first..start + line.trim_ascii_end().len());
+            }
+        }
+    }
+
+    fn skip_lf(&mut self) {
+        if let Some(&next) = self.unread().first().filter(|_| self.after_cr) {
+            self.unread.start += usize::from(next == b'\n');
+            self.after_cr = false;
+        }
+    }
+
+    /// Waits for more input. Returns false if there was nothing left to wait for.
+    pub(super) fn fill(&mut self) -> Result<bool, BadInput> {
+        if self.ended {
+            return Ok(false);
+        }
+        self.buffer.copy_within(self.unread.clone(), 0);
+        self.unread = 0..self.unread.len();
+        if self.unread.end > LINE_BYTES {
+            let message = format!("the line is longer than the limit of {LINE_BYTES} bytes");
+            return Err(BadInput { line: Some(self.number + 1), message });
+        }
+        if self.unread.end > self.buffer.len() / 2 {
+            self.buffer.resize(2 * self.buffer.len(), 0);
+        }
+        match self.source.read(&mut self.buffer[self.unread.end..]) {
+            Ok(0) => self.ended = true,
+            Ok(bytes) => self.unread.end += bytes,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error.into()),
+        }
+        if !self.started && self.unread.len() >= 2 {
+            self.started = true;
+            if matches!(self.unread(), [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
+                self.decode_utf16();
+            }
+        }
+        Ok(true)
+    }
+
+    /// PowerShell writes UTF-16 by default.
+    fn decode_utf16(&mut self) {
+        let source = std::mem::replace(&mut self.source, Box::new(io::empty()));
+        self.source =
+            Box::new(DecodeReaderBytes::new(Cursor::new(self.unread().to_vec()).chain(source)));
+        self.unread = 0..0;
+    }
+}
+
+fn blank_invisible(line: &mut [u8]) {
+    for at in 0..line.len() {
+        if let Some(found) = INVISIBLE.iter().find(|bytes| line[at..].starts_with(bytes)) {
+            line[at..at + found.len()].fill(b' ');
+        }
+    }
+}

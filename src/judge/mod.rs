@@ -1,0 +1,106 @@
+//! The files of the three judge problems: reading them, and getting their answers from a service.
+
+mod batch;
+mod cases;
+mod detect;
+mod lines;
+mod online;
+mod tokens;
+
+use std::{fmt, io};
+
+pub(crate) use cases::{Verdict, find_cases};
+pub(crate) use lines::Lines;
+pub(crate) use online::{Online, feed};
+
+use crate::{client::Client, model::Error};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Problem {
+    /// BAJTIOS1: days whose mean is above a fixed limit
+    #[value(name = "1")]
+    Means,
+    /// BAJTIOS3: readings above a limit that each query gives
+    #[value(name = "3")]
+    Thresholds,
+    /// BAJTIOS4: online, readings above their own mean
+    #[value(name = "4")]
+    Online,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Fault {
+    #[error(transparent)]
+    Input(#[from] BadInput),
+    #[error(transparent)]
+    Service(#[from] Error),
+    #[error(transparent)]
+    Output(#[from] io::Error),
+}
+
+/// What is wrong with a file, and on which line if it is on one.
+#[derive(Debug)]
+pub(crate) struct BadInput {
+    line: Option<u64>,
+    message: String,
+}
+
+impl fmt::Display for BadInput {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            Some(line) => write!(f, "line {line}: {}", self.message),
+            None => f.write_str(&self.message),
+        }
+    }
+}
+
+impl std::error::Error for BadInput {}
+
+impl From<io::Error> for BadInput {
+    fn from(error: io::Error) -> Self {
+        Self { line: None, message: error.to_string() }
+    }
+}
+
+/// Gives the answers of a file to `take`, in order and as soon as they are known.
+///
+/// `live` input ends at its `-1`, without waiting to see that nothing follows.
+pub(crate) async fn solve(
+    client: &Client,
+    mut lines: Lines,
+    problem: Option<Problem>,
+    live: bool,
+    mut take: impl FnMut(&[i64]) -> io::Result<()>,
+) -> Result<(), Fault> {
+    enum Read {
+        Means(batch::Means),
+        Thresholds(batch::Thresholds),
+        Online(Lines),
+    }
+    let read = tokio::task::spawn_blocking(move || -> Result<Read, BadInput> {
+        Ok(match problem.map_or_else(|| detect::problem(&mut lines), Ok)? {
+            Problem::Means => Read::Means(batch::means(&mut lines)?),
+            Problem::Thresholds => Read::Thresholds(batch::thresholds(&mut lines)?),
+            Problem::Online => Read::Online(lines),
+        })
+    });
+    let counts: Vec<i64> = match joined(read).await? {
+        Read::Means(file) => {
+            let counts = client.count_means_above(&file.days, file.threshold, &file.ranges).await?;
+            counts.into_iter().map(|count| count as i64).collect()
+        }
+        Read::Thresholds(file) => {
+            let counts = client.count_values_above(file.values, &file.queries).await?;
+            counts.into_iter().map(|count| count.above as i64).collect()
+        }
+        Read::Online(lines) => {
+            let online = Online { lines, live, on_invalid: None };
+            return feed(online, client.observe().await?, take).await;
+        }
+    };
+    Ok(take(&counts)?)
+}
+
+async fn joined<T>(task: tokio::task::JoinHandle<T>) -> T {
+    task.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}

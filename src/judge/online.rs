@@ -1,0 +1,126 @@
+//! The lines of BAJTIOS4, from a file or as a sensor writes them.
+
+use std::io;
+
+use super::{
+    BadInput, Fault, Lines, joined,
+    tokens::{Head, decimal, expected, integer},
+};
+use crate::{
+    client::{Answers, Sensor},
+    model::{Burst, BurstQuery, Reading},
+};
+
+/// Large enough to spread the cost of a message, small enough that the service works on one
+/// burst while the next is read.
+const BURST_STEPS: usize = 32_768;
+
+pub(crate) struct Online {
+    pub(crate) lines: Lines,
+    /// Whether to end at the `-1` without waiting to see that nothing follows.
+    pub(crate) live: bool,
+    /// If set, a bad line is told to it and becomes a missing reading.
+    pub(crate) on_invalid: Option<fn(&BadInput)>,
+}
+
+enum Step {
+    Reading(Reading),
+    Query(u64),
+    End,
+}
+
+fn step(line: &[u8]) -> Result<Step, String> {
+    const STEP: &str = "a reading with a decimal point, a query k of 0 or more, or -1";
+    if line == b"-1" {
+        Ok(Step::End)
+    } else if line.contains(&b'.') || line.contains(&b',') {
+        Ok(Step::Reading(decimal(line, "a reading")?.into()))
+    } else {
+        integer(line, STEP).map(Step::Query)
+    }
+}
+
+/// Sends the lines down a stream, and gives the answers to `take` as they come. What comes before
+/// a bad line is still sent, answered and acknowledged.
+pub(crate) async fn feed(
+    mut online: Online,
+    (sensor, mut answers): (Sensor, Answers),
+    mut take: impl FnMut(&[i64]) -> io::Result<()>,
+) -> Result<(), Fault> {
+    let reading = tokio::task::spawn_blocking(move || online.send_all(&sensor));
+    while let Some(batch) = answers.next_batch().await? {
+        take(&batch)?;
+    }
+    Ok(joined(reading).await?)
+}
+
+impl Online {
+    /// Whatever is read is sent before waiting for more, so no query waits for later input.
+    fn send_all(&mut self, sensor: &Sensor) -> Result<(), BadInput> {
+        let runtime = tokio::runtime::Handle::current();
+        loop {
+            let mut burst = Burst::default();
+            let ended = self.gather(&mut burst);
+            let steps = burst.readings.len() + burst.queries.len();
+            // If the stream has failed, its answers tell why.
+            if steps > 0 && runtime.block_on(sensor.send(burst)).is_err() {
+                return Ok(());
+            }
+            if ended? {
+                return self.check_nothing_follows();
+            }
+            if steps < BURST_STEPS && !self.lines.fill()? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Adds buffered steps to `burst`, and tells whether it met the `-1`.
+    fn gather(&mut self, burst: &mut Burst) -> Result<bool, BadInput> {
+        loop {
+            self.gather_plain(burst);
+            if burst.readings.len() + burst.queries.len() == BURST_STEPS {
+                return Ok(false);
+            }
+            let Some(parsed) = self.lines.next_buffered().map(step) else { return Ok(false) };
+            match (parsed.map_err(|message| self.lines.fault(message)), self.on_invalid) {
+                (Ok(Step::Reading(reading)), _) => burst.readings.push(reading),
+                (Ok(Step::Query(k)), _) => {
+                    burst.queries.push(BurstQuery { k, readings_before: burst.readings.len() });
+                }
+                (Ok(Step::End), _) => return Ok(true),
+                (Err(fault), Some(report)) => {
+                    report(&fault);
+                    burst.readings.push(Reading::MISSING);
+                }
+                (Err(fault), None) => return Err(fault),
+            }
+        }
+    }
+
+    /// The fast path. Each line is pushed on both lists and taken off the wrong one again, which
+    /// is cheaper than a branch that is mispredicted half the time.
+    fn gather_plain(&mut self, Burst { readings, queries, .. }: &mut Burst) {
+        let (unread, room) = (self.lines.unread(), BURST_STEPS - readings.len() - queries.len());
+        let (mut count, mut bytes) = (0, 0);
+        while count < room
+            && let Some(plain) = Head::of(&unread[bytes..]).and_then(Head::plain)
+        {
+            let (reading_count, query_count) = (readings.len(), queries.len());
+            readings.push(plain.thousandths().into());
+            queries.push(BurstQuery { k: plain.number, readings_before: reading_count });
+            readings.truncate(reading_count + usize::from(plain.has_point));
+            queries.truncate(query_count + usize::from(!plain.has_point));
+            (count, bytes) = (count + 1, bytes + plain.bytes);
+        }
+        self.lines.skip(count, bytes);
+    }
+
+    fn check_nothing_follows(&mut self) -> Result<(), BadInput> {
+        let extra = if self.live { self.lines.next_buffered() } else { self.lines.next()? };
+        match extra.map(|extra| expected("the end of the file after -1", extra)) {
+            Some(message) => Err(self.lines.fault(message)),
+            None => Ok(()),
+        }
+    }
+}

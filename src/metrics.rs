@@ -1,0 +1,89 @@
+//! What the server measures about itself, in the form that Prometheus reads.
+
+use prometheus_client::{
+    metrics::{
+        counter::Counter,
+        family::Family,
+        gauge::Gauge,
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::Registry,
+};
+
+use crate::model::Reason;
+
+type Label = [(&'static str, &'static str); 1];
+
+pub(crate) struct Metrics {
+    pub(crate) readings: Counter,
+    pub(crate) series: Gauge,
+    pub(crate) data_bytes: Gauge,
+    pub(crate) queue_bytes: Gauge,
+    pub(crate) streams: Gauge,
+    pub(crate) connections: Gauge,
+    pub(crate) commit_seconds: Histogram,
+    pub(crate) query_seconds: Histogram,
+    refusals: Family<Label, Counter>,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        // From 50 µs to 6.5 s.
+        let latency = || Histogram::new(exponential_buckets(50e-6, 2.0, 18));
+        Self {
+            readings: Counter::default(),
+            series: Gauge::default(),
+            data_bytes: Gauge::default(),
+            queue_bytes: Gauge::default(),
+            streams: Gauge::default(),
+            connections: Gauge::default(),
+            commit_seconds: latency(),
+            query_seconds: latency(),
+            refusals: Family::default(),
+        }
+    }
+}
+
+impl Metrics {
+    pub(crate) fn refused(&self, reason: Reason) {
+        self.refusals.get_or_create(&[("reason", reason.as_str())]).inc();
+    }
+
+    /// `budget_bytes` is what `data_bytes` may reach.
+    pub(crate) fn registry(&self, budget_bytes: usize) -> Registry {
+        let budget = Gauge::<i64>::default();
+        budget.set(budget_bytes.try_into().unwrap_or(i64::MAX));
+        let mut registry = Registry::with_prefix("exceed");
+        for (name, help, gauge) in [
+            ("series", "Stored series", &self.series),
+            ("data_bytes", "Memory held by series and streams", &self.data_bytes),
+            ("data_budget_bytes", "Memory that series and streams may hold", &budget),
+            ("queue_bytes", "Writes waiting for the actor or the disk", &self.queue_bytes),
+            ("open_streams", "Open Observe streams", &self.streams),
+            ("open_connections", "Open connections", &self.connections),
+        ] {
+            registry.register(name, help, gauge.clone());
+        }
+        registry.register("readings", "Readings stored or corrected", self.readings.clone());
+        registry.register("refusals", "Refused calls, by reason", self.refusals.clone());
+        registry.register("commit_seconds", "Time of a commit", self.commit_seconds.clone());
+        registry.register("query_seconds", "Time of a batch of counts", self.query_seconds.clone());
+        registry
+    }
+}
+
+/// Holds a gauge one higher while it lives.
+pub(crate) struct Counted(Gauge);
+
+impl Counted {
+    pub(crate) fn new(gauge: &Gauge) -> Self {
+        gauge.inc();
+        Self(gauge.clone())
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.0.dec();
+    }
+}

@@ -1,0 +1,234 @@
+//! The byte layout of records. `docs/storage.md` describes it, and stored data depends on it.
+
+use num_integer::Integer;
+
+use super::bytes::{Reader, malformed, put_column, put_signed, put_text, put_unsigned};
+use crate::{
+    index::Grid,
+    model::{
+        Change, Decimal, Event, Metadata, Reading, Record, Result, SeriesId, Stamps, Step, Time,
+    },
+};
+
+const CREATED: u8 = 1;
+const DESCRIBE: u8 = 2;
+const APPEND: u8 = 3;
+const PUT: u8 = 4;
+const DELETED: u8 = 5;
+
+/// A longer change is written as several records.
+const RECORD_READINGS: usize = 65_536;
+
+pub(crate) fn encode(record: &Record, out: &mut Vec<u8>) {
+    let head = |out: &mut Vec<u8>, kind: u8| {
+        out.push(kind);
+        out.extend_from_slice(&record.series.0.to_le_bytes());
+    };
+    match &record.event {
+        Event::Created(name) => {
+            head(out, CREATED);
+            put_text(out, name.as_str());
+        }
+        Event::Changed(Change::Describe(metadata)) => {
+            head(out, DESCRIBE);
+            put_metadata(out, metadata);
+        }
+        Event::Changed(Change::Append { after, readings }) => {
+            for (piece, readings) in readings.chunks(RECORD_READINGS).enumerate() {
+                head(out, APPEND);
+                put_unsigned(out, (after + piece * RECORD_READINGS) as u64);
+                put_readings(out, readings);
+            }
+        }
+        Event::Changed(Change::Put { times, readings }) => {
+            for (times, readings) in
+                times.chunks(RECORD_READINGS).zip(readings.chunks(RECORD_READINGS))
+            {
+                head(out, PUT);
+                put_readings(out, readings);
+                put_times(out, times);
+            }
+        }
+        Event::Deleted => head(out, DELETED),
+    }
+}
+
+/// The records in `bytes`, one at a time. An error is the last item.
+pub(crate) fn decode(bytes: &[u8]) -> impl Iterator<Item = Result<Record>> {
+    let mut reader = Reader(bytes);
+    std::iter::from_fn(move || {
+        (!reader.0.is_empty()).then(|| record(&mut reader).inspect_err(|_| reader.0 = &[]))
+    })
+}
+
+fn record(reader: &mut Reader<'_>) -> Result<Record> {
+    let (kind, series) = (reader.byte()?, SeriesId(reader.fixed()?));
+    let event = match kind {
+        CREATED => Event::Created(reader.text()?.parse()?),
+        DESCRIBE => Event::Changed(Change::Describe(metadata(reader)?.into())),
+        APPEND => {
+            let after = reader.unsigned()? as usize;
+            Event::Changed(Change::Append { after, readings: readings(reader)? })
+        }
+        PUT => {
+            let readings = readings(reader)?;
+            Event::Changed(Change::Put { times: times(reader, readings.len())?, readings })
+        }
+        DELETED => Event::Deleted,
+        _ => return Err(malformed("kind of record")),
+    };
+    Ok(Record { series, event })
+}
+
+fn put_metadata(out: &mut Vec<u8>, metadata: &Metadata) {
+    put_text(out, metadata.station.as_deref().unwrap_or(""));
+    put_text(out, metadata.pollutant.as_ref().map_or("", |pollutant| pollutant.as_str()));
+    put_text(out, metadata.unit.as_ref().map_or("", |unit| unit.as_str()));
+    put_text(out, metadata.zone.as_ref().map_or("", |zone| zone.as_str()));
+    put_unsigned(out, metadata.step.map_or(0, |step| step.nanos() as u64));
+    out.push(match metadata.stamps {
+        None => 0,
+        Some(Stamps::Start) => 1,
+        Some(Stamps::End) => 2,
+    });
+}
+
+fn metadata(reader: &mut Reader<'_>) -> Result<Metadata> {
+    let mut text = || reader.text().map(|text| Some(text).filter(|text| !text.is_empty()));
+    Ok(Metadata {
+        station: text()?.map(Metadata::check_station).transpose()?,
+        pollutant: text()?.map(str::parse).transpose()?,
+        unit: text()?.map(str::parse).transpose()?,
+        zone: text()?.map(str::parse).transpose()?,
+        step: match reader.unsigned()? {
+            0 => None,
+            nanos => Some(Step::from_nanos(nanos.into())?),
+        },
+        stamps: match reader.byte()? {
+            0 => None,
+            1 => Some(Stamps::Start),
+            2 => Some(Stamps::End),
+            _ => return Err(malformed("stamps")),
+        },
+    })
+}
+
+fn put_readings(out: &mut Vec<u8>, readings: &[Reading]) {
+    let values: &[i64] = bytemuck::cast_slice(readings);
+    let grid = Grid::of(values);
+    put_unsigned(out, values.len() as u64);
+    out.push(grid.exponent() as u8);
+    put_signed(out, grid.base() / 10_i64.pow(grid.exponent()));
+    put_column(out, &values.iter().map(|&value| grid.offset(value)).collect::<Vec<_>>());
+}
+
+fn readings(reader: &mut Reader<'_>) -> Result<Vec<Reading>> {
+    let (count, exponent, base) = (reader.unsigned()?, reader.byte()?, reader.signed()?);
+    if !(1..=RECORD_READINGS as u64).contains(&count) || exponent > 9 {
+        return Err(malformed("head of readings"));
+    }
+    let unit = 10_i64.pow(exponent.into());
+    let reading = |offset: u64| match offset {
+        0 => Some(Reading::MISSING),
+        _ => Decimal::from_nanos(base.checked_add_unsigned(offset)?.checked_mul(unit)?)
+            .map(Into::into),
+    };
+    let readings: Option<_> = reader.column(count as usize)?.into_iter().map(reading).collect();
+    readings.ok_or_else(|| malformed("reading"))
+}
+
+fn put_times(out: &mut Vec<u8>, times: &[Time]) {
+    put_signed(out, times[0].nanos());
+    let mut gaps: Vec<u64> =
+        times.windows(2).map(|t| t[1].nanos().abs_diff(t[0].nanos())).collect();
+    if let Some(&first) = gaps.first() {
+        let unit =
+            gaps.iter().fold(first, |unit, gap| if gap % unit == 0 { unit } else { unit.gcd(gap) });
+        gaps.iter_mut().for_each(|gap| *gap /= unit);
+        put_unsigned(out, unit);
+        put_column(out, &gaps);
+    }
+}
+
+fn times(reader: &mut Reader<'_>, count: usize) -> Result<Vec<Time>> {
+    let mut nanos = i128::from(reader.signed()?);
+    let mut times = Vec::with_capacity(count);
+    times.push(Time::from_nanos(nanos)?);
+    if count > 1 {
+        let unit = reader.unsigned()?;
+        for gap in reader.column(count - 1)? {
+            let gap =
+                gap.checked_mul(unit).filter(|&gap| gap > 0).ok_or_else(|| malformed("gap"))?;
+            nanos += i128::from(gap);
+            times.push(Time::from_nanos(nanos)?);
+        }
+    }
+    Ok(times)
+}
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+
+    use super::*;
+
+    fn encoded(event: Event) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        encode(&Record { series: SeriesId(0x0102), event }, &mut bytes);
+        bytes
+    }
+
+    fn random_put(rng: &mut Rng, len: usize) -> Event {
+        let (bound, unit) = (10_i64.pow(rng.u32(0..=18)), 10_i64.pow(rng.u32(0..12)));
+        let mut value = |_| Decimal::from_nanos(rng.i64(-bound..=bound) / unit * unit).into();
+        let readings = (0..len).map(&mut value).collect();
+        let (mut nanos, unit) = (i128::from(Time::MIN.nanos()), 10_i128.pow(rng.u32(0..14)));
+        let time = |_| {
+            nanos += unit * rng.i128(1..4);
+            Time::from_nanos(nanos).unwrap()
+        };
+        Event::Changed(Change::Put { times: (0..len).map(time).collect(), readings })
+    }
+
+    #[test]
+    fn the_documented_example_has_the_documented_bytes() {
+        let readings = ["4.5", "", "4.8"].map(|text| text.parse::<Decimal>().ok().into()).to_vec();
+        let bytes = encoded(Event::Changed(Change::Append { after: 300, readings }));
+        assert_eq!(bytes, [3, 2, 1, 0, 0, 0, 0, 0, 0, 0xac, 2, 3, 8, 0x58, 0, 3, 0x01, 0x01]);
+    }
+
+    #[test]
+    fn records_round_trip() {
+        let mut rng = Rng::with_seed(1);
+        let metadata = Metadata {
+            station: Some("Żary".into()),
+            unit: "ppb".parse().ok(),
+            zone: "Europe/Warsaw".parse().ok(),
+            step: Some(Step::HOUR),
+            stamps: Some(Stamps::End),
+            pollutant: None,
+        };
+        let ends =
+            Change::Put { times: vec![Time::MIN, Time::MAX], readings: vec![Reading::MISSING; 2] };
+        let fixed = [Change::Describe(metadata.into()), ends].map(Event::Changed);
+        let lens = [1, 2, 3, 63, 64, 65, 1_024, 1_025, 3_000].into_iter().cycle().take(270);
+        for event in lens.map(|len| random_put(&mut rng, len)).chain(fixed).chain([Event::Deleted])
+        {
+            let decoded: Vec<_> =
+                decode(&encoded(event.clone())).map(|r| r.unwrap().event).collect();
+            assert_eq!(decoded, [event]);
+        }
+    }
+
+    #[test]
+    fn cut_bytes_are_refused_and_changed_bytes_never_panic() {
+        let mut rng = Rng::with_seed(2);
+        for _ in 0..2_000 {
+            let mut bytes = encoded(random_put(&mut rng, 20));
+            assert!(decode(&bytes[..rng.usize(1..bytes.len())]).any(|record| record.is_err()));
+            let at = rng.usize(..bytes.len());
+            bytes[at] = rng.u8(..);
+            assert!(decode(&bytes).count() >= 1);
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! Reads the whole history back, and checks all of it on the way.
+
+use std::collections::HashMap;
+
+use rusqlite::{Connection, Row};
+
+use super::{
+    blob::{Batch, Chunk, Manifest},
+    fold,
+    gather::Gathered,
+    record,
+};
+use crate::model::{Record, Result, SeriesId};
+
+/// Takes records in order, and refuses one that does not follow from those before.
+pub(super) type Sink<'a> = &'a mut dyn FnMut(Record) -> Result<()>;
+
+/// Records are joined until they hold this many readings. That bounds the memory of a restart,
+/// and spares the index many small changes.
+const GATHERED_READINGS: usize = 1 << 18;
+/// After this many unreadable rows in a row, the rest of a table is given up.
+const UNREADABLE_ROWS: u32 = 100_000;
+
+/// What reading a database found.
+#[derive(Default)]
+pub(super) struct History {
+    pub(super) manifest: Manifest,
+    pub(super) last_sequence: u64,
+    /// The [`fold::weight`] of the log.
+    pub(super) log_weight: usize,
+    /// For the series that an interrupted fold got to, the last batch that their chunks hold.
+    pub(super) ahead: HashMap<SeriesId, u64>,
+    pub(super) damage: Vec<String>,
+}
+
+struct Replay<'a> {
+    history: &'a mut History,
+    sink: Sink<'a>,
+    gathered: Gathered,
+    thorough: bool,
+}
+
+impl History {
+    /// `committed` is the high-water mark. Unless `thorough`, this stops at the first damage.
+    pub(super) fn read(&mut self, db: &Connection, committed: u64, sink: Sink<'_>, thorough: bool) {
+        let mut replay = Replay { history: self, sink, gathered: Gathered::default(), thorough };
+        replay.structure(db);
+        let manifest = replay.manifest(db);
+        replay.chunks(db, manifest);
+        replay.log(db, committed);
+        replay.flush();
+    }
+}
+
+impl Replay<'_> {
+    fn note(&mut self, damage: String) {
+        self.history.damage.push(damage);
+    }
+
+    fn goes_on(&self) -> bool {
+        self.thorough || self.history.damage.is_empty()
+    }
+
+    /// Checksums cannot see a bad free list or index, and those would spoil later writes.
+    fn structure(&mut self, db: &Connection) {
+        let verdict = db.query_row("PRAGMA integrity_check(1)", [], |row| row.get::<_, String>(0));
+        match verdict.unwrap_or_else(|error| error.to_string()).as_str() {
+            "ok" => {}
+            fault => self.note(format!("SQLite reports: {}", fault.replace('\n', " "))),
+        }
+    }
+
+    fn manifest(&mut self, db: &Connection) -> Option<Manifest> {
+        let blob = db.query_row("SELECT blob FROM manifest", [], |row| row.get::<_, Vec<u8>>(0));
+        let manifest = blob.map_err(|error| error.to_string());
+        let manifest = manifest.and_then(|blob| Manifest::unseal(&blob).map_err(|e| e.to_string()));
+        let manifest =
+            manifest.map_err(|error| self.note(format!("the manifest: {error}"))).ok()?;
+        self.history.manifest = manifest;
+        Some(manifest)
+    }
+
+    /// A series' chunks are added in order and keep their rows, so row order is replay order.
+    fn chunks(&mut self, db: &Connection, manifest: Option<Manifest>) {
+        let mut found = Manifest { folded: self.history.manifest.folded, ..Manifest::default() };
+        let select = "SELECT id, blob, series, part FROM chunks WHERE id >= ? ORDER BY id";
+        self.each_row(db, "chunk", select, 1, |replay, _, blob, row| {
+            let (chunk, records) = Chunk::unseal(blob)?;
+            found.add(blob);
+            if (row.get(2), row.get(3)) != (Ok(chunk.series.0 as i64), Ok(chunk.part as i64)) {
+                replay.note(format!("a chunk of series {} is filed wrongly", chunk.series));
+            }
+            if chunk.through > found.folded {
+                replay.history.ahead.insert(chunk.series, chunk.through);
+            }
+            record::decode(records).try_for_each(|record| record.map(|record| replay.add(record)))
+        });
+        if let Some(Manifest { chunk_count, .. }) = manifest.filter(|&manifest| manifest != found) {
+            let intact = found.chunk_count;
+            self.note(format!("{intact} intact chunks do not match the {chunk_count} on record"));
+        }
+    }
+
+    fn log(&mut self, db: &Connection, committed: u64) {
+        let mut last = self.history.manifest.folded;
+        let select = "SELECT sequence, blob FROM log WHERE sequence >= ? ORDER BY sequence";
+        self.each_row(db, "batch", select, last + 1, |replay, sequence, blob, _| {
+            if sequence != last + 1 {
+                replay.note(format!("batches {} to {} are missing", last + 1, sequence - 1));
+            }
+            last = sequence;
+            replay.history.log_weight += blob.len();
+            for record in record::decode(Batch::records(blob, sequence)?) {
+                let record = record?;
+                replay.history.log_weight += fold::weight(&record);
+                if replay.history.ahead.get(&record.series).is_none_or(|&done| done < sequence) {
+                    replay.add(record);
+                }
+            }
+            Ok(())
+        });
+        let committed = self.history.ahead.values().fold(committed, |a, &b| a.max(b));
+        if last < committed {
+            self.note(format!("the history ends at batch {last}, but {committed} were committed"));
+        }
+        self.history.last_sequence = last;
+    }
+
+    /// Visits the rows from key `from` on. Where SQLite cannot read on, it tries the next key.
+    fn each_row(
+        &mut self,
+        db: &Connection,
+        what: &str,
+        select: &str,
+        mut from: u64,
+        mut visit: impl FnMut(&mut Self, u64, &[u8], &Row<'_>) -> Result<()>,
+    ) {
+        let mut failures = 0;
+        while self.goes_on() && failures < UNREADABLE_ROWS {
+            let mut scan = || -> rusqlite::Result<()> {
+                let mut statement = db.prepare_cached(select)?;
+                let mut rows = statement.query([from as i64])?;
+                while let Some(row) = rows.next()?.filter(|_| self.goes_on()) {
+                    let key = row.get::<_, i64>(0)?.max(from as i64) as u64;
+                    let blob = row.get_ref(1)?.as_blob().unwrap_or_default();
+                    match visit(self, key, blob, row) {
+                        // Only an intact row moves the key on, so that a damaged key hides nothing.
+                        Ok(()) => (from, failures) = (key + 1, 0),
+                        Err(error) if failures == 0 => self.note(format!("{what} {key}: {error}")),
+                        Err(_) => {}
+                    }
+                }
+                Ok(())
+            };
+            let Err(error) = scan() else { return };
+            if failures == 0 {
+                self.note(format!("{what} {from} cannot be read: {error}"));
+            }
+            failures += 1;
+            from += 1;
+        }
+    }
+
+    fn add(&mut self, record: Record) {
+        self.gathered.add(record);
+        if self.gathered.reading_count >= GATHERED_READINGS {
+            self.flush();
+        }
+    }
+
+    fn flush(&mut self) {
+        for (series, joined) in std::mem::take(&mut self.gathered).series {
+            let applied =
+                joined.into_events().try_for_each(|event| (self.sink)(Record { series, event }));
+            if let Err(error) = applied {
+                self.note(error.to_string());
+            }
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! The store on SQLite: a log of batches, one blob a commit.
+
+use std::{fs::File, io};
+
+use rusqlite::{Connection, ErrorCode, config::DbConfig, ffi};
+use rustix::io::Errno;
+
+use super::{
+    Store,
+    blob::{Batch, Manifest},
+    fold::{self, Folding},
+    mark::Mark,
+    record,
+    replay::History,
+};
+use crate::model::{Error, Reason, Record, Result};
+
+const SETTINGS: &str = "
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = FULL;
+    PRAGMA fullfsync = ON;
+    PRAGMA wal_autocheckpoint = 0;
+    PRAGMA journal_size_limit = 8388608;
+    PRAGMA temp_store = MEMORY;";
+
+const SCHEMA: &str = "
+    CREATE TABLE manifest (blob BLOB NOT NULL);
+    CREATE TABLE log (sequence INTEGER PRIMARY KEY, blob BLOB NOT NULL);
+    CREATE TABLE chunks (
+        id INTEGER PRIMARY KEY, series INTEGER NOT NULL, part INTEGER NOT NULL, blob BLOB NOT NULL,
+        UNIQUE (series, part));";
+
+/// The write-ahead log is copied into the database once about this much was written to it.
+const CHECKPOINT_BYTES: usize = 4 << 20;
+/// About what a write of one row adds to the write-ahead log besides the row.
+pub(super) const ROW_OVERHEAD_BYTES: usize = 8_192;
+
+pub(super) struct Sqlite {
+    db: Connection,
+    mark: Mark,
+    last_sequence: u64,
+    folding: Folding,
+    written_bytes: usize,
+    _lock: File,
+}
+
+/// Whether the database has no tables yet.
+pub(super) fn is_blank(db: &Connection) -> bool {
+    db.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get(0)) == Ok(0)
+}
+
+impl Sqlite {
+    pub(super) fn start(
+        mut db: Connection,
+        mark: Mark,
+        lock: File,
+        history: History,
+    ) -> Result<Self> {
+        db.execute_batch(SETTINGS)?;
+        if is_blank(&db) {
+            let creation = db.transaction()?;
+            creation.execute_batch(SCHEMA)?;
+            creation.execute("INSERT INTO manifest VALUES (?)", [Manifest::default().seal()])?;
+            creation.commit()?;
+        }
+        let last_sequence = history.last_sequence;
+        let folding = Folding::new(history);
+        let mut store = Self { db, mark, last_sequence, folding, written_bytes: 0, _lock: lock };
+        // The last batch may have been written and never synced, and a resend of it would be
+        // acknowledged without another commit.
+        unless_full(store.checkpoint())?;
+        Ok(store)
+    }
+
+    /// Done by hand because SQLite's automatic checkpoint hides a failed sync.
+    fn checkpoint(&mut self) -> Result<()> {
+        self.written_bytes = 0;
+        self.db.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))?;
+        self.mark.sync().map_err(|error| failure(&error))
+    }
+
+    fn step(&mut self) -> Result<bool> {
+        if self.written_bytes >= CHECKPOINT_BYTES {
+            self.checkpoint()?;
+        } else if self.folding.is_due() {
+            self.written_bytes += self.folding.step(&mut self.db)?;
+        } else {
+            return Ok(false);
+        }
+        Ok(true)
+    }
+}
+
+impl Store for Sqlite {
+    fn commit(&mut self, records: &[Record]) -> Result<()> {
+        // Writers wait here if they outrun the folding, so that the log stays short.
+        while self.folding.is_far_behind() && self.tidy()? {}
+
+        let sequence = self.last_sequence + 1;
+        let blob = Batch::seal(sequence, |out| records.iter().for_each(|r| record::encode(r, out)));
+        let inserted = self
+            .db
+            .prepare_cached("INSERT INTO log VALUES (?, ?)")?
+            .execute((sequence as i64, &blob));
+        if let Err(error) = inserted.map_err(Error::from) {
+            // A checkpoint lets the write-ahead log start again in the space that it has.
+            self.written_bytes = CHECKPOINT_BYTES;
+            return Err(error);
+        }
+        self.last_sequence = sequence;
+        self.written_bytes += blob.len() + ROW_OVERHEAD_BYTES;
+        self.folding.logged(blob.len() + records.iter().map(fold::weight).sum::<usize>());
+        if let Err(error) = self.mark.raise(sequence) {
+            tracing::warn!(%error, "the batch is stored, but the high-water mark lags");
+        }
+        Ok(())
+    }
+
+    fn tidy(&mut self) -> Result<bool> {
+        unless_full(self.step())
+    }
+
+    fn close(mut self: Box<Self>) -> Result<()> {
+        if unless_full(self.checkpoint().map(|()| true))? {
+            self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+        }
+        self.db.close().map_err(|(_, error)| error.into())
+    }
+}
+
+/// Upkeep can wait for space.
+fn unless_full<T: Default>(result: Result<T>) -> Result<T> {
+    result.or_else(
+        |error| if error.reason() == Reason::DiskFull { Ok(T::default()) } else { Err(error) },
+    )
+}
+
+fn failure(cause: &dyn std::fmt::Display) -> Error {
+    Error::new(Reason::Storage, format!("the store failed: {cause}"))
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        // SQLite knows a full disk, but reports a full quota as any other failed write.
+        let errno = Errno::from_io_error(&io::Error::last_os_error());
+        let over_quota = matches!(errno, Some(Errno::DQUOT | Errno::FBIG));
+        match error.sqlite_error() {
+            Some(cause)
+                if cause.code == ErrorCode::DiskFull
+                    || (cause.extended_code.get() == ffi::SQLITE_IOERR_WRITE && over_quota) =>
+            {
+                Self::disk_full()
+            }
+            Some(cause) if cause.extended_code.get() == ffi::SQLITE_IOERR_FSYNC => {
+                failure(&"a sync failed")
+            }
+            _ => failure(&error),
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! The generated gRPC types, and conversions between them and the model. Nothing here has state.
+//!
+//! A `parse_` function checks what a peer sent. An `encode_` function cannot fail.
+
+pub(crate) mod assessment;
+mod batch;
+mod codec;
+mod observe;
+mod series;
+mod status;
+mod time;
+mod values;
+
+pub(crate) use batch::{parse_days, parse_queries, parse_ranges};
+pub(crate) use codec::{Codec, without_stalling};
+pub(crate) use observe::{encode_burst, encode_reply, parse_burst, parse_open, parse_request};
+pub(crate) use series::{SeriesInfo, encode_metadata, encode_series, parse_metadata, parse_series};
+pub(crate) use status::reason_of;
+pub(crate) use time::{
+    encodable_times, encode_time, encode_time_range, encode_times, parse_time, parse_time_range,
+    parse_times,
+};
+pub(crate) use values::{encode_values, parse_values, refuse_in};
+
+use crate::model::{Error, Reason};
+
+#[allow(clippy::all, reason = "generated code")]
+pub(crate) mod proto {
+    tonic::include_proto!("exceed.v1");
+}
+
+/// The descriptors that reflection serves.
+pub(crate) const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
+
+/// A request whose fields are missing or do not fit together.
+pub(crate) fn invalid(message: impl Into<String>) -> Error {
+    Error::new(Reason::InvalidRequest, message)
+}
+
+/// The innermost cause of an error. The outer ones say no more than "transport error".
+pub(crate) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    let chain = std::iter::successors(Some(error), |error| error.source());
+    chain.last().unwrap_or(error).to_string()
+}

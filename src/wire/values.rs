@@ -1,0 +1,92 @@
+//! Lists of readings.
+
+use super::{invalid, proto, without_stalling};
+use crate::{
+    index::Grid,
+    model::{Decimal, Error, Reading, Result, limits},
+};
+
+/// A value that is no decimal goes to `bad`, which refuses it or says what to store instead.
+pub(crate) fn parse_values(
+    values: proto::Values,
+    bad: impl FnMut(usize, Error) -> Result<Reading>,
+) -> Result<Vec<Reading>> {
+    let len = values.text.len() + values.scaled.len();
+    limits::check(len, limits::VALUES_PER_MESSAGE, "values in one message")?;
+    if !values.text.is_empty() && !values.scaled.is_empty() {
+        return Err(invalid("values have both text and scaled"));
+    }
+    without_stalling(8 * values.text.len() + values.scaled.len(), || readings(values, bad))
+}
+
+fn readings(
+    mut values: proto::Values,
+    mut bad: impl FnMut(usize, Error) -> Result<Reading>,
+) -> Result<Vec<Reading>> {
+    let missing = take_missing(&mut values)?;
+    let mut readings = Vec::with_capacity(values.text.len());
+    if values.scaled.is_empty() {
+        for (at, text) in values.text.iter().enumerate() {
+            readings
+                .push(text.parse::<Decimal>().map(Reading::from).or_else(|error| bad(at, error))?);
+        }
+    } else {
+        let scale = values.scale.and_then(|scale| u32::try_from(scale).ok()).filter(|&it| it <= 9);
+        let scale = scale.ok_or_else(|| invalid("scaled values need a scale of 0 to 9"))?;
+        let unit = 10_i64.pow(9 - scale);
+        for (at, slot) in values.scaled.iter_mut().enumerate() {
+            let reading = match slot.checked_mul(unit).and_then(Decimal::from_nanos) {
+                Some(value) => value.into(),
+                None => {
+                    Decimal::from_scaled(*slot, scale).map(Into::into).or_else(|e| bad(at, e))?
+                }
+            };
+            *slot = bytemuck::cast::<Reading, i64>(reading);
+        }
+        readings = values.scaled.into_iter().map(bytemuck::cast).collect();
+    }
+    missing.into_iter().for_each(|at| readings[at] = Reading::MISSING);
+    Ok(readings)
+}
+
+/// Checks the missing indexes and their placeholders, and leaves those fit to be parsed.
+fn take_missing(values: &mut proto::Values) -> Result<Vec<usize>> {
+    let mut missing: Vec<usize> = Vec::new();
+    for (item, &index) in values.missing_indexes.iter().enumerate() {
+        let refusal =
+            |why: &str| invalid(format!("index {index} {why}")).at("missing_indexes", item);
+        let at =
+            usize::try_from(index).ok().filter(|&at| missing.last().is_none_or(|&last| last < at));
+        let at = at.ok_or_else(|| refusal("is negative or out of order"))?;
+        match (values.text.get_mut(at), values.scaled.get(at)) {
+            (Some(text), _) if text.is_empty() || text == "0" => *text = "0".into(),
+            (_, Some(0)) => {}
+            (None, None) => return Err(refusal("is past the last value")),
+            _ => return Err(refusal(r#"has a value, not the placeholder "" or 0"#)),
+        }
+        missing.push(at);
+    }
+    Ok(missing)
+}
+
+/// Scaled, with as few decimal places as hold them all.
+pub(crate) fn encode_values(readings: &[Reading]) -> proto::Values {
+    let grid = Grid::of(bytemuck::cast_slice(readings));
+    let base = grid.base() / 10_i64.pow(grid.exponent());
+    let mut missing_indexes = Vec::new();
+    let scaled = readings.iter().enumerate().map(|(at, &reading)| {
+        if reading.is_missing() {
+            missing_indexes.push(at as i32);
+            return 0;
+        }
+        base + grid.offset(bytemuck::cast(reading)) as i64
+    });
+    let scaled = scaled.collect();
+    let scale = Some(9 - grid.exponent() as i32);
+    proto::Values { text: Vec::new(), scaled, scale, missing_indexes }
+}
+
+/// For [`parse_values`]: refuses a bad value by its index in `field`.
+pub(crate) fn refuse_in(field: &str) -> impl Fn(usize, Error) -> Result<Reading> {
+    move |at, error| Err(error.at(field, at))
+}

@@ -1,0 +1,1 @@
+//! `exceed import`.

@@ -1,0 +1,1 @@
+//! `exceed count`, `report` and `norms`.
