@@ -92,10 +92,10 @@ impl Handle {
     ) -> Result<usize> {
         let stream = self.attach(Some(series), terms);
         let response = stream.send(vec![Request::Burst(burst.into()), Request::Open]).await.await;
-        match (response.error, response.replies.last()) {
+        match (response.error, response.replies.first()) {
             (None, Some(&Reply::Opened { len, .. })) => Ok(len),
             (Some(error), _) => Err(error.without_request()),
-            (None, _) => unreachable!("an Open is answered with Opened"),
+            (None, _) => unreachable!("an Open is answered with Opened, before any Ack"),
         }
     }
 
