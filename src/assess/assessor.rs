@@ -76,7 +76,6 @@ impl Assessor {
 
     fn findings(&self, check: &Check, year: &mut YearOfMeans) -> Vec<Finding<Assessment>> {
         let mut assessment = Box::new(Assessment {
-            metadata: self.timeline.metadata.clone(),
             norm: check.norm.clone(),
             rule: check.rule,
             year: year.calendar.year,

@@ -25,11 +25,26 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Bound {
     Instant(Time),
-    /// On the clock of each series, in the years 1700 to 2200.
+    /// On the clock of each series. Made by [`Bound::local`].
     Local(DateTime),
 }
 
 impl Bound {
+    /// `None` unless `local` lies in the years of a time, or is the midnight that ends them.
+    pub(crate) fn local(local: DateTime) -> Option<Self> {
+        let ends_the_last = local == jiff::civil::date(limits::YEARS.end() + 1, 1, 1).into();
+        (limits::YEARS.contains(&local.year()) || ends_the_last).then_some(Self::Local(local))
+    }
+
+    /// Whether it comes before `other` in every zone.
+    pub(crate) fn is_before(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Instant(this), Self::Instant(other)) => this < other,
+            (Self::Local(this), Self::Local(other)) => this < other,
+            _ => false,
+        }
+    }
+
     fn instant(self, zone: &TimeZone) -> i64 {
         match self {
             Self::Instant(time) => time.nanos(),
@@ -294,12 +309,12 @@ impl Iterator for ByReading {
         if span.len() > limits::READINGS_PER_FETCH {
             span.end = span.start + limits::READINGS_PER_FETCH;
             self.window.end = member.instant(span.end);
+            self.sums.split_off(&self.window.end);
         }
         member.scan(span, |at, value| self.sums.entry(at).or_insert(Sum::NONE).add(&value.into()));
-        if let Some(&first_too_many) = self.sums.keys().nth(limits::READINGS_PER_FETCH) {
-            self.window.end = self.window.end.min(first_too_many);
+        while self.sums.len() > limits::READINGS_PER_FETCH {
+            self.window.end = self.sums.pop_last().expect("not empty").0;
         }
-        self.sums.split_off(&self.window.end);
         self.member += 1;
         Some(Vec::new())
     }

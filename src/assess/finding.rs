@@ -99,7 +99,6 @@ pub(crate) enum Verdict {
 /// One series in one year under one rule. Values are in the rule's unit.
 #[derive(Debug)]
 pub(crate) struct Assessment {
-    pub(crate) metadata: Metadata,
     pub(crate) norm: Arc<Norm>,
     pub(super) rule: usize,
     pub(crate) year: i16,

@@ -1,5 +1,7 @@
 //! Every limit of counting periods and of assessing. `docs/api.md` lists them for callers.
 
+/// The years that can be asked about, which are those of a time.
+pub(crate) const YEARS: std::ops::RangeInclusive<i16> = 1700..=2199;
 /// The text of one norm file.
 pub(crate) const NORM_BYTES: usize = 64 << 10;
 /// Rules in one norm.
@@ -8,7 +10,7 @@ pub(crate) const RULES_PER_NORM: usize = 200;
 pub(crate) const NORMS_PER_CALL: usize = 16;
 /// Names of series in one call. A pattern may match more.
 pub(crate) const NAMES_PER_CALL: usize = 100_000;
-/// Series in one mean across series, whose snapshots are all held until it is done.
+/// Series in one mean across series. Their snapshots are all held until it is done.
 pub(crate) const SERIES_PER_MEAN: usize = 100_000;
 /// Listed periods in one response. At under 200 bytes each they fit any client's 4 MiB.
 pub(crate) const PERIODS_PER_MESSAGE: usize = 8_192;
