@@ -1,0 +1,253 @@
+//! A server under the load of a sensor network: latency, memory, disk and restart.
+//!
+//! `cargo bench --bench load [-- PART...]` with the parts `sensors`, `acks`, `pause`, `size`,
+//! `many` and `late`.
+
+mod harness;
+
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use harness::{Call, Latencies, Sensors, Server, Stub, measurement, proto, scratch, timed, wanted};
+use prost::Message;
+use tokio::{task::JoinSet, time::sleep};
+
+const PHASE: Duration = Duration::from_secs(10);
+const PIECE: usize = 100_000;
+
+/// How readings are drawn, and their decimal places.
+#[derive(Clone, Copy)]
+struct Data {
+    name: &'static str,
+    largest: i64,
+    scale: i32,
+}
+
+const NARROW: Data = Data { name: "0 to 9.000", largest: 9_000, scale: 3 };
+const WIDE: Data = Data { name: "0 to 1000.000000", largest: 1_000_000_000, scale: 6 };
+
+impl Data {
+    fn values(self, rng: &mut Rng, count: usize) -> proto::Values {
+        let scaled = (0..count).map(|_| rng.i64(0..=self.largest)).collect();
+        proto::Values { scaled, scale: Some(self.scale), ..Default::default() }
+    }
+
+    fn append(self, rng: &mut Rng, series: &str, count: usize) -> proto::AppendRequest {
+        let values = Some(self.values(rng, count));
+        proto::AppendRequest { series: series.into(), values, ..Default::default() }
+    }
+
+    async fn fill(self, mut stub: Stub, series: &str, count: usize) {
+        let mut rng = Rng::with_seed(1);
+        for _ in 0..count / PIECE {
+            stub.append(self.append(&mut rng, series, PIECE)).await.expect("an append");
+        }
+    }
+}
+
+#[tokio::main]
+async fn main() {
+    if wanted("sensors") {
+        sensors().await;
+    }
+    if wanted("acks") {
+        acks().await;
+    }
+    if wanted("pause") {
+        pause().await;
+    }
+    if wanted("size") {
+        size(NARROW).await;
+        size(WIDE).await;
+    }
+    if wanted("many") {
+        many().await;
+    }
+    if wanted("late") {
+        late().await;
+    }
+}
+
+async fn sensors() {
+    const SENSORS: u32 = 5_000;
+    let folder = scratch();
+    let server = Server::on(folder.path());
+    let empty = server.resident_bytes();
+    let mut sensors = Sensors::start(&server, SENSORS).await;
+    sleep(PHASE).await;
+    println!("{SENSORS} sensors: acks {}", sensors.take());
+    println!(
+        "  {} KiB of server memory each",
+        (server.resident_bytes() - empty) / SENSORS as usize / 1_024
+    );
+
+    // As many values as a call may have, and as many queries as then still fit the message.
+    let mut rng = Rng::with_seed(1);
+    let source =
+        Some(proto::count_above_request::Source::Values(NARROW.values(&mut rng, 1_000_000)));
+    let query = |_| {
+        let (a, b) = (rng.i64(1..=1_000_000), rng.i64(1..=1_000_000));
+        let threshold = format!("{}e-3", rng.u32(..9_000));
+        proto::RangeQuery {
+            first_position: a.min(b),
+            last_position: a.max(b),
+            threshold,
+            time_range: None,
+        }
+    };
+    let batch = proto::CountAboveRequest { source, queries: (0..110_000).map(query).collect() };
+    let (started, mut callers) = (Instant::now(), JoinSet::new());
+    for _ in 0..2 {
+        // On threads of their own, so that encoding a batch does not delay the sensors' side.
+        let (batch, url) = (batch.clone(), server.url.clone());
+        callers.spawn_blocking(move || call_until(started + PHASE, url, &batch));
+    }
+    let calls: usize = callers.join_all().await.into_iter().sum();
+    println!(
+        "  beside {calls} batches of {} bytes from 2 callers: acks {}",
+        batch.encoded_len(),
+        sensors.take()
+    );
+}
+
+fn call_until(end: Instant, url: String, batch: &proto::CountAboveRequest) -> usize {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.expect("a runtime").block_on(async {
+        let channel = tonic::transport::Channel::from_shared(url).expect("a valid URL");
+        let (mut stub, mut calls) = (Stub::new(channel.connect_lazy()), 0);
+        while Instant::now() < end {
+            stub.count_above(batch.clone()).await.expect("a batch");
+            calls += 1;
+        }
+        calls
+    })
+}
+
+/// 1,000 streams of single readings, each up to 64 ahead of its acks.
+async fn acks() {
+    const STREAMS: u64 = 1_000;
+    const READINGS: i64 = 4_000;
+    let rate = async |server: Server| {
+        let mut calls = Vec::new();
+        for number in 0..STREAMS {
+            calls.push(Call::on_series(server.stub().await, &format!("sensor/{number}")).await);
+        }
+        let streams = (0..).zip(calls).map(|(seed, mut call)| async move {
+            let (mut rng, mut sent, mut acked) = (Rng::with_seed(seed), 0, 0);
+            while acked < READINGS {
+                while sent < READINGS.min(acked + 64) {
+                    call.send(measurement(&mut rng));
+                    sent += 1;
+                }
+                acked = call.ack().await;
+            }
+        });
+        let (time, _) = timed(async { JoinSet::from_iter(streams).join_all().await }).await;
+        (STREAMS * READINGS as u64) as f64 / time.as_secs_f64() / 1e6
+    };
+    let (mut disk, mut memory) = (0.0_f64, 0.0_f64);
+    for _ in 0..3 {
+        let folder = scratch();
+        disk = disk.max(rate(Server::on(folder.path())).await);
+        memory = memory.max(rate(Server::exceed(&["--in-memory"])).await);
+    }
+    println!(
+        "acknowledged readings: {disk:.2} M/s on disk, {memory:.2} M/s in memory, ratio {:.2}",
+        disk / memory
+    );
+}
+
+/// The round trips of a stream that asks about a series while it grows to 50 million readings.
+async fn pause() {
+    let folder = scratch();
+    let server = Server::on(folder.path());
+    let growing = tokio::spawn(NARROW.fill(server.stub().await, "long", 50_000_000));
+    let other = tokio::spawn(probe(Call::start(server.stub().await).await, growing.abort_handle()));
+    let same =
+        probe(Call::on_series(server.stub().await, "long").await, growing.abort_handle()).await;
+    growing.await.expect("the series grows");
+    println!(
+        "growth to 50 million: a stream on another series {}",
+        other.await.expect("the probe")
+    );
+    println!("  a stream on that series, which also waits for its commits: {same}");
+}
+
+async fn probe(mut call: Call, until: tokio::task::AbortHandle) -> Latencies {
+    let mut trips = Vec::new();
+    while !until.is_finished() {
+        let query =
+            proto::observe_request::Kind::Query(proto::WindowQuery { k: 15_000, end: None });
+        call.send(proto::ObserveRequest { kind: Some(query) });
+        trips.push(timed(call.next()).await.0);
+        sleep(Duration::from_millis(1)).await;
+    }
+    Latencies::new(trips)
+}
+
+async fn size(data: Data) {
+    const READINGS: usize = 10_000_000;
+    let folder = scratch();
+    let server = Server::on(folder.path());
+    let empty = server.resident_bytes();
+    data.fill(server.stub().await, "long", READINGS).await;
+    sleep(Duration::from_secs(2)).await;
+    let memory = server.resident_bytes() - empty;
+    server.stop();
+    let files = std::fs::read_dir(folder.path()).expect("the folder");
+    let disk: u64 =
+        files.map(|file| file.and_then(|it| it.metadata()).expect("a file").len()).sum();
+    let (restart, server) = timed(async { Server::on(folder.path()) }).await;
+    let request = proto::GetSeriesRequest { series: "long".into() };
+    let found = server.stub().await.get_series(request).await.expect("the series").into_inner();
+    assert_eq!(found.series.map(|series| series.length), Some(READINGS as i64));
+    let [memory, disk] = [memory as f64, disk as f64].map(|bytes| bytes / READINGS as f64);
+    println!(
+        "10 million readings of {}: {memory:.1} B of memory and {disk:.2} B of disk each, restart {restart:.2?}",
+        data.name
+    );
+}
+
+async fn many() {
+    let folder = scratch();
+    let server = Server::on(folder.path());
+    let stub = server.stub().await;
+    let writers = (0..100).map(|writer| {
+        let (mut stub, mut rng) = (stub.clone(), Rng::with_seed(writer));
+        async move {
+            for number in 0..1_000 {
+                let append = NARROW.append(&mut rng, &format!("network/{writer}/{number}"), 100);
+                stub.append(append).await.expect("an append");
+            }
+        }
+    });
+    JoinSet::from_iter(writers).join_all().await;
+    let megabytes = server.resident_bytes() / 1_000_000;
+    server.stop();
+    let (restart, _) = timed(async { Server::on(folder.path()) }).await;
+    println!("100,000 series of 100 readings: {megabytes} MB in all, restart {restart:.2?}");
+}
+
+async fn late() {
+    const READINGS: i64 = 10_000_000;
+    let folder = scratch();
+    let server = Server::on(folder.path());
+    let (mut stub, mut rng) = (server.stub().await, Rng::with_seed(1));
+    let mut append = async |rng: &mut Rng, seconds: i64, count: usize| {
+        let first = Some(prost_types::Timestamp { seconds, nanos: 0 });
+        let unit = Some(prost_types::Duration { seconds: 60, nanos: 0 });
+        let times = Some(proto::Times { first, unit, gaps: Vec::new() });
+        let request =
+            proto::AppendRequest { times, replace: true, ..NARROW.append(rng, "long", count) };
+        timed(async { stub.append(request).await.expect("an append") }).await.0
+    };
+    for start in (0..READINGS).step_by(PIECE) {
+        append(&mut rng, 60 * start, PIECE).await;
+    }
+    let mut trips = Vec::new();
+    for _ in 0..500 {
+        let between = 60 * rng.i64(0..READINGS) + 30;
+        trips.push(append(&mut rng, between, 1).await);
+    }
+    println!("a late reading among 10 million, with its commit: {}", Latencies::new(trips));
+}
