@@ -7,15 +7,19 @@ use super::{Error, Result, name::check_text};
 /// Each stored form with its spellings, as [`fold`] leaves them.
 const KNOWN: &[(&str, &[&str])] = &[
     ("PM10", &["pm10", "pylzawieszonypm10"]),
-    ("PM2.5", &["pm25", "pylzawieszonypm25"]),
-    ("PM1", &["pm1"]),
+    ("PM2.5", &["pm25", "pm2p5", "pylzawieszonypm25"]),
+    ("PM1", &["pm1", "pm01", "pylzawieszonypm1"]),
+    ("PM4", &["pm4"]),
     ("NO2", &["no2", "nitrogendioxide", "dwutlenekazotu", "ditlenekazotu"]),
     ("NO", &["no", "nitricoxide", "nitrogenmonoxide", "tlenekazotu"]),
-    ("NOx", &["nox", "nitrogenoxides", "tlenkiazotu"]),
+    ("NOx", &["nox", "nitrogenoxides", "oxidesofnitrogen", "tlenkiazotu"]),
     ("SO2", &["so2", "sulphurdioxide", "sulfurdioxide", "dwutleneksiarki", "ditleneksiarki"]),
     ("O3", &["o3", "ozone", "ozon"]),
     ("CO", &["co", "carbonmonoxide", "tlenekwegla"]),
     ("C6H6", &["c6h6", "benzene", "benzen"]),
+    ("NH3", &["nh3", "ammonia", "amoniak"]),
+    ("H2S", &["h2s", "hydrogensulphide", "hydrogensulfide", "siarkowodor"]),
+    ("CO2", &["co2", "carbondioxide", "dwutlenekwegla", "ditlenekwegla"]),
 ];
 
 /// A pollutant's name. The usual ones have one form however they were spelled; others are kept.
@@ -25,7 +29,8 @@ pub(crate) struct Pollutant(Box<str>);
 impl Pollutant {
     /// The usual pollutant that the whole of `text` names, in English or Polish.
     pub(crate) fn known(text: &str) -> Option<Self> {
-        let folded = fold(text);
+        // Without its point this would be PM10.
+        let folded = fold(&text.replace("1.0", "1").replace("1,0", "1").replace("1_0", "1"));
         let found = KNOWN.iter().find(|(_, spellings)| spellings.contains(&folded.as_str()));
         found.map(|&(name, _)| Self(name.into()))
     }
@@ -35,7 +40,7 @@ impl Pollutant {
     }
 
     pub(crate) fn is_particulate(&self) -> bool {
-        matches!(self.as_str(), "PM10" | "PM2.5" | "PM1")
+        matches!(self.as_str(), "PM10" | "PM2.5" | "PM4" | "PM1")
     }
 }
 
@@ -46,6 +51,7 @@ fn fold(text: &str) -> String {
         '₀'..='₉' => char::from_digit(c as u32 - '₀' as u32, 10),
         'ł' => Some('l'),
         'ę' => Some('e'),
+        'ó' => Some('o'),
         _ => Some(c),
     };
     text.chars().flat_map(char::to_lowercase).filter_map(plain).collect()
@@ -75,6 +81,7 @@ mod tests {
         for (text, name) in [
             ("pm2_5", "PM2.5"),
             ("Pył zawieszony PM2,5", "PM2.5"),
+            ("PM1.0", "PM1"),
             ("NO₂", "NO2"),
             ("Tlenek węgla", "CO"),
             ("Radon", "Radon"),

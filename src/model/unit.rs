@@ -25,14 +25,18 @@ impl Unit {
             _ => Some(c),
         };
         let folded: String = text.chars().flat_map(char::to_lowercase).filter_map(plain).collect();
-        Some(match folded.as_str() {
+        Some(match repaired(&folded).as_str() {
             "ngm3" => Self::NanogramsPerM3,
             "ugm3"
             | "microgm3"
+            | "mcgm3"
+            | "ugnm3"
             | "microgramspercubicmeter"
             | "microgramspercubicmetre"
             | "microgramscubicmeter" => Self::MicrogramsPerM3,
-            "mgm3" | "milligramspercubicmeter" | "milligramspercubicmetre" => Self::MilligramsPerM3,
+            "mgm3" | "mgnm3" | "milligramspercubicmeter" | "milligramspercubicmetre" => {
+                Self::MilligramsPerM3
+            }
             "ppb" | "ppbv" | "partsperbillion" => Self::Ppb,
             "ppm" | "ppmv" | "partspermillion" => Self::Ppm,
             _ => return None,
@@ -49,6 +53,19 @@ impl Unit {
             Self::Other(text) => text,
         }
     }
+}
+
+/// Undoes what a wrong or narrow code page makes of `µ` and `³`: `Âµg/mÂ³`, `?g/m?`, `µg/mł`.
+fn repaired(folded: &str) -> String {
+    let is_damage = |c: char| c == '?' || !c.is_ascii();
+    let Some((prefix, power)) = folded.split_once("gm") else { return folded.to_owned() };
+    let is_lost = |text: &str, meant| {
+        text.chars().count() <= 3
+            && text.contains(is_damage)
+            && text.chars().all(|c| is_damage(c) || c == meant)
+    };
+    let prefix = if is_lost(prefix, 'u') { "u" } else { prefix };
+    format!("{prefix}gm{}", if is_lost(power, '3') { "3" } else { power })
 }
 
 impl FromStr for Unit {
@@ -72,7 +89,8 @@ mod tests {
 
     #[test]
     fn usual_spellings_have_one_form() {
-        for text in ["ug/m3", "µg/m³", "μg.m-3", "ug m-3", "UGM-3", "µg m⁻³"] {
+        for text in ["ug/m3", "µg/m³", "μg.m-3", "ug m-3", "UGM-3", "µg m⁻³", "Âµg/mÂ³", "?g/m?"]
+        {
             assert_eq!(text.parse::<Unit>().unwrap(), Unit::MicrogramsPerM3, "{text}");
         }
         assert_eq!("°C".parse::<Unit>().unwrap().as_str(), "°C");

@@ -1,0 +1,124 @@
+//! A table's columns: their headings, what they hold, and how the user names them.
+
+use super::{
+    fault::{Fault, Result, column_letters, listed},
+    grid::Grid,
+    header::Header,
+    number::{is_missing_word, starts_as_number},
+    words::{Words, fold},
+};
+use crate::model::quoted;
+
+const SAMPLE_CELLS: usize = 48;
+
+#[derive(Default)]
+pub(super) struct Column<'a> {
+    pub(super) index: usize,
+    pub(super) heading: &'a str,
+    pub(super) folded: String,
+    /// Cells that begin as a number does, and other cells that are not missing.
+    pub(super) numbers: usize,
+    pub(super) texts: usize,
+    /// The first cells that are not missing.
+    pub(super) sample: Vec<&'a str>,
+}
+
+impl Column<'_> {
+    pub(super) fn is_empty(&self) -> bool {
+        self.sample.is_empty()
+    }
+
+    /// Generous, so that a column full of "calibration" is refused and not overlooked.
+    pub(super) fn is_numeric(&self) -> bool {
+        self.numbers > 0 && self.numbers * 20 >= self.texts
+    }
+
+    /// Whether at least half of the sample passes.
+    pub(super) fn mostly(&self, passes: impl Fn(&str) -> bool) -> bool {
+        let passed = self.sample.iter().filter(|text| passes(text)).count();
+        passed > 0 && passed * 2 >= self.sample.len()
+    }
+
+    /// Its heading, or its letters if it has none.
+    pub(super) fn name(&self) -> String {
+        if self.heading.is_empty() { column_letters(self.index) } else { self.heading.to_owned() }
+    }
+}
+
+/// The columns, each of which can be taken for one role.
+pub(super) struct Columns<'a> {
+    all: Vec<Column<'a>>,
+    taken: Vec<bool>,
+}
+
+impl<'a> Columns<'a> {
+    pub(super) fn survey(grid: &'a Grid, header: Header) -> Self {
+        let mut all: Vec<_> =
+            (0..grid.width()).map(|index| Column { index, ..Column::default() }).collect();
+        for cell in header.names.iter().flat_map(|&names| grid.row(names).cells()) {
+            (all[cell.column].heading, all[cell.column].folded) = (cell.text, fold(cell.text));
+        }
+        for cell in grid.rows(header.first_data..grid.height()).flat_map(|row| row.cells()) {
+            let column = &mut all[cell.column];
+            if starts_as_number(cell.text) {
+                column.numbers += 1;
+            } else if is_missing_word(cell.text) {
+                continue;
+            } else {
+                column.texts += 1;
+            }
+            if column.sample.len() < SAMPLE_CELLS {
+                column.sample.push(cell.text);
+            }
+        }
+        Self { taken: vec![false; all.len()], all }
+    }
+
+    pub(super) fn get(&self, index: usize) -> &Column<'a> {
+        &self.all[index]
+    }
+
+    pub(super) fn all(&self) -> &[Column<'a>] {
+        &self.all
+    }
+
+    /// Those that have no role yet and are not empty.
+    pub(super) fn free(&self) -> impl Iterator<Item = &Column<'a>> + Clone {
+        self.all.iter().filter(|column| !self.taken[column.index] && !column.is_empty())
+    }
+
+    pub(super) fn is_free(&self, index: usize) -> bool {
+        !self.taken[index]
+    }
+
+    pub(super) fn take(&mut self, index: usize) {
+        self.taken[index] = true;
+    }
+
+    /// The free column that `fits` and is headed by the earliest of `words`.
+    pub(super) fn find(&self, words: Words, fits: impl Fn(&Column<'_>) -> bool) -> Option<usize> {
+        let headed = |word| self.free().find(|column| column.folded == word && fits(column));
+        words.iter().find_map(headed).map(|column| column.index)
+    }
+
+    /// The columns that a user's `name` heads, exactly or else loosely, or the one that it numbers.
+    pub(super) fn named(&self, name: &str, flag: &str) -> Result<Vec<usize>> {
+        let matching = |fits: &dyn Fn(&Column<'_>) -> bool| {
+            let found: Vec<_> = self.all.iter().filter(|it| fits(it)).map(|it| it.index).collect();
+            Some(found).filter(|found| !found.is_empty())
+        };
+        let folded = Some(fold(name)).filter(|folded| !folded.is_empty());
+        let without_unit = |heading: &str| heading.split(['(', '[']).next().map(fold);
+        matching(&|column| column.heading == name)
+            .or_else(|| matching(&|column| Some(&column.folded) == folded.as_ref()))
+            .or_else(|| {
+                matching(&|column| folded.is_some() && without_unit(column.heading) == folded)
+            })
+            .or_else(|| matching(&|column| name.parse() == Ok(column.index + 1)))
+            .ok_or_else(|| {
+                let headings = self.all.iter().map(|it| it.heading).filter(|it| !it.is_empty());
+                let (name, headings) = (quoted(name), listed(headings));
+                Fault::NotSelected(format!("{flag} {name} is not among its columns: {headings}"))
+            })
+    }
+}

@@ -1,0 +1,151 @@
+//! Works out what each column of a grid is for.
+
+use super::{
+    channels::{Channel, Chooser},
+    columns::Columns,
+    fault::{Fault, Remarks, Result, listed},
+    grid::{Grid, Row},
+    header::Header,
+    keys::Keys,
+    labels::{Labels, Topic},
+    number::is_number,
+    options::Options,
+    publisher::Publisher,
+    time_columns::TimeColumns,
+};
+use crate::model::{Stamps, quoted};
+
+pub(super) struct Layout<'a> {
+    pub(super) header: Header,
+    pub(super) columns: Columns<'a>,
+    pub(super) time: TimeColumns,
+    pub(super) keys: Keys,
+    pub(super) channels: Vec<Channel>,
+    /// Columns of numbers that are not read.
+    pub(super) left_out: Vec<String>,
+    pub(super) publisher: &'static Publisher,
+    /// What the headings, the title or the publisher say of the stamps.
+    pub(super) stamps: Option<Stamps>,
+    pub(super) offset: Option<i32>,
+}
+
+impl<'a> Layout<'a> {
+    pub(super) fn detect(
+        grid: &'a Grid,
+        options: &Options,
+        remarks: &mut Remarks<'_>,
+    ) -> Result<Self> {
+        let header = Header::find(grid, options)?;
+        let labels = Labels::read(grid, header);
+        let publisher = labels.publisher;
+        let mut columns = Columns::survey(grid, header);
+        let time = TimeColumns::take(&mut columns, header.anchor, options)?;
+        let keys = match labels.names_topic {
+            Some(Topic::Station) => Keys::default(),
+            _ => Keys::take(&mut columns, publisher, options)?,
+        };
+        let has_names = header.names.is_some();
+        let choice =
+            Chooser { columns: &columns, labels: &labels, keys: &keys, options, has_names }
+                .choose()?;
+        let layout = Self {
+            stamps: time.stamp.heading.edge.or(labels.stamps).or(publisher.stamps),
+            offset: time
+                .stamp
+                .heading
+                .offset
+                .or(labels.offset)
+                .or(publisher.clock_hours.map(|it| it * 3_600)),
+            channels: choice.channels,
+            left_out: choice.left_out,
+            header,
+            columns,
+            time,
+            keys,
+            publisher,
+        };
+        layout.check_row_lengths(grid)?;
+        layout.warn_of_unread_numbers(options, remarks);
+        Ok(layout)
+    }
+
+    fn is_read(&self, column: usize) -> bool {
+        let is_channel = self.channels.binary_search_by_key(&column, |it| it.column).is_ok();
+        is_channel || !self.columns.is_free(column)
+    }
+
+    /// An unquoted `12,5` between commas is two cells, and pushes the rest of its row to the right.
+    fn check_row_lengths(&self, grid: &Grid) -> Result<()> {
+        let last = self.header.names.and_then(|names| grid.row(names).cells().last());
+        let Some(beyond) = last.map(|cell| cell.column + 1) else { return Ok(()) };
+        if !matches!(grid.separator, Some(b',' | b' '))
+            || beyond == grid.width()
+            || self.is_read(beyond)
+        {
+            return Ok(());
+        }
+        let is_whole = |text: &str| text.parse::<i64>().is_ok();
+        let is_cut = |row: Row<'_>, column| {
+            let is_too_long = grid.separator == Some(b' ');
+            is_too_long || (is_whole(row.text(column)) && is_whole(row.text(column + 1)))
+        };
+        let rows = grid.rows(self.header.first_data..grid.height());
+        let mut long = rows
+            .filter(|row| row.cell(beyond).is_some() && row.cells().any(|it| is_number(it.text)));
+        match long.find(|&row| self.channels.iter().any(|it| is_cut(row, it.column))) {
+            None => Ok(()),
+            Some(row) => {
+                let message = format!(
+                    "{} stands past the last heading; if a number was cut at its decimal comma, \
+                     save the file with semicolons or quotes, or else give the column a heading",
+                    quoted(row.text(beyond))
+                );
+                Err(Fault::at(row.place(beyond), message))
+            }
+        }
+    }
+
+    fn warn_of_unread_numbers(&self, options: &Options, remarks: &mut Remarks<'_>) {
+        if !options.columns.is_empty() {
+            return;
+        }
+        if !self.left_out.is_empty() && options.pollutant.is_none() && self.publisher.name.is_none()
+        {
+            let names = listed(self.left_out.iter().map(String::as_str));
+            remarks.warn(format_args!("not read: {names}; --column reads any of them"));
+        }
+        // The first column of a data frame numbers its rows.
+        let mut unheaded = self.columns.free().filter(|it| it.heading.is_empty() && it.index > 0);
+        if let Some(column) = unheaded.find(|it| it.is_numeric() && !self.is_read(it.index)) {
+            let number = column.index + 1;
+            remarks.warn(format_args!(
+                "column {number} has numbers but no heading, and is not read; --column {number} reads it"
+            ));
+        }
+    }
+
+    /// One line for `import --dry-run`.
+    pub(super) fn describe(&self) -> String {
+        let name = |column| quoted(&self.columns.get(column).name());
+        let all =
+            |columns: Vec<usize>| columns.into_iter().map(name).collect::<Vec<_>>().join(" + ");
+        let is_long = self.keys.pollutant.is_some() || !self.keys.station.is_empty();
+        let values = match self.channels.as_slice() {
+            [only] => name(only.column),
+            many => format!("{} columns", many.len()),
+        };
+        let first = self.channels.first();
+        let roles = [
+            ("time", all(self.time.stamp.columns())),
+            ("station", all(self.keys.station.iter().map(|it| it.0).collect())),
+            ("instrument", all(self.keys.instrument.clone())),
+            ("pollutant", all(self.keys.pollutant.into_iter().collect())),
+            ("readings", values),
+            ("unit", all(first.and_then(|it| it.unit_column).into_iter().collect())),
+            ("flag", all(first.and_then(|it| it.flag_column).map(|it| it.0).into_iter().collect())),
+        ];
+        let found = roles.iter().filter(|(_, columns)| !columns.is_empty());
+        let roles: Vec<_> = found.map(|(role, columns)| format!("{role} in {columns}")).collect();
+        format!("{}; {}", if is_long { "long" } else { "wide" }, roles.join(", "))
+    }
+}

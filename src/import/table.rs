@@ -1,0 +1,287 @@
+//! Reads one grid into the parts of series that it holds.
+
+use std::sync::Arc;
+
+use jiff::tz::Offset;
+
+use super::{
+    cells::CellReader,
+    channels::Channel,
+    fault::{Fault, Remarks, Result, Source, listed},
+    grid::{Grid, Row},
+    keys::Group,
+    layout::Layout,
+    limits,
+    options::{DateOrder, Options},
+    part::{Part, Point},
+    row_times::{RowTime, TimeReader},
+    selection::Selection,
+    step::ENOUGH_STAMPS,
+    timeline::{self, Conventions, Timeline},
+};
+use crate::model::{Stamps, Step, Time, Unit, Zone, quoted};
+
+/// What was found out about one table, for people.
+#[derive(Debug)]
+pub(crate) struct Detected {
+    pub(crate) source: Source,
+    pub(crate) publisher: Option<&'static str>,
+    /// The encoding and the separator of a text file.
+    pub(crate) format: String,
+    pub(crate) layout: String,
+    pub(crate) date_order: Option<DateOrder>,
+    pub(crate) first_line: u32,
+    pub(crate) rows: usize,
+    /// Readings that their flags make invalid.
+    pub(crate) flagged: usize,
+}
+
+pub(super) struct Table {
+    pub(super) detected: Detected,
+    pub(super) parts: Vec<Part>,
+    pub(super) warnings: Vec<String>,
+}
+
+pub(super) fn read(
+    grid: &Grid,
+    source: &Source,
+    format: String,
+    options: &Options,
+) -> Result<Table> {
+    let mut remarks = Remarks::new(source, options.skip_invalid);
+    let layout = Layout::detect(grid, options, &mut remarks)?;
+    let Layout { header, publisher, .. } = layout;
+    let cells = CellReader::new(grid, header.first_data, &layout.channels, publisher, options);
+    let clock =
+        TimeReader::new(grid, header, &layout.time, options.date_order, publisher.date_order)?;
+    let times = clock.read(|column| cells.channel_of(column).is_some(), &mut remarks)?;
+    let (rows, table_step) = (times.len(), timeline::infer_step(&times));
+    let stamps = stamps(&layout, &times, table_step, options, &mut remarks);
+    let groups = layout.keys.group(grid, times, publisher);
+    if groups.len() * layout.channels.len() > limits::SERIES {
+        return Err(Fault::past_limit(limits::SERIES, "series"));
+    }
+    let selection = Selection::new(&groups, &layout.channels, options)?;
+    let source = Arc::new(source.clone());
+    let mut reader = GroupReader {
+        grid,
+        layout: &layout,
+        options,
+        selection,
+        source,
+        table_step,
+        stamps,
+        cells,
+        remarks,
+    };
+    let mut parts = Vec::new();
+    for group in &groups {
+        parts.extend(reader.parts(group)?);
+    }
+    let GroupReader { cells, mut remarks, source, .. } = reader;
+    let flagged = cells.finish(&mut remarks);
+    if parts.is_empty() {
+        let names: Vec<_> =
+            layout.channels.iter().map(|it| layout.columns.get(it.column).name()).collect();
+        let names = listed(names.iter().map(String::as_str));
+        return Err(Fault::NoTable(format!("every reading under {names} is missing or invalid")));
+    }
+    let detected = Detected {
+        source: Source::clone(&source),
+        publisher: publisher.name,
+        format,
+        layout: layout.describe(),
+        date_order: clock.date_order(),
+        first_line: grid.row(header.first_data).line,
+        rows,
+        flagged,
+    };
+    Ok(Table { detected, parts, warnings: remarks.finish() })
+}
+
+/// Which end the stamps of readings shorter than a day mark, if anything says so.
+fn stamps(
+    layout: &Layout<'_>,
+    times: &[RowTime],
+    step: Option<Step>,
+    options: &Options,
+    remarks: &mut Remarks<'_>,
+) -> Option<Stamps> {
+    let has_both_ends = layout.time.end.map(|_| Stamps::Start);
+    let has_24_00 = times.iter().any(|time| time.stamp.is_24_00()).then_some(Stamps::End);
+    let found = has_both_ends.or(options.stamps).or(has_24_00).or(layout.stamps);
+    if found.is_none() && step == Some(Step::HOUR) && timeline::looks_hour_ending(times) {
+        remarks.warn(
+            "its hours run from 01:00 to 00:00, as if each stamp closed its hour, but are read as \
+             opening it; say which with --stamps end or --stamps start",
+        );
+    }
+    found
+}
+
+struct GroupReader<'a> {
+    grid: &'a Grid,
+    layout: &'a Layout<'a>,
+    options: &'a Options,
+    selection: Selection<'a>,
+    source: Arc<Source>,
+    /// For a group with too few rows to show its own.
+    table_step: Option<Step>,
+    stamps: Option<Stamps>,
+    cells: CellReader<'a>,
+    remarks: Remarks<'a>,
+}
+
+/// A channel's points in one group, by the unit that their rows give.
+type ByUnit = Vec<(Option<Unit>, Vec<Point>)>;
+
+impl GroupReader<'_> {
+    /// Channels of different steps may share rows, and each step has its own timeline.
+    fn parts(&mut self, group: &Group) -> Result<Vec<Part>> {
+        let shown = match group.times.len() {
+            _ if self.layout.publisher.is_irregular => None,
+            few if few < ENOUGH_STAMPS && group.times[0].duration.is_none() => self.table_step,
+            _ => timeline::infer_step(&group.times),
+        };
+        let channels = &self.layout.channels;
+        let step_of = |channel: &Channel| {
+            // "PM10 24h" over hourly rows is a running mean, not a day's.
+            let fits = |step: &Step| {
+                *step < Step::DAY || shown >= Some(Step::DAY) || group.times.len() < 2
+            };
+            let step = self.options.step.or(group.step).or(channel.step.filter(fits)).or(shown);
+            self.selection.takes(group, channel).then_some(step)
+        };
+        let steps: Vec<Option<Option<Step>>> = channels.iter().map(step_of).collect();
+        let mut parts = Vec::new();
+        for is_daily in [false, true] {
+            let fits = |step: &Option<Step>| (*step >= Some(Step::DAY)) == is_daily;
+            let steps: Vec<_> = steps.iter().map(|step| step.filter(fits)).collect();
+            let Some(&step) = steps.iter().flatten().next() else { continue };
+            let timeline = self.timeline(group, step);
+            let points = self.points(group, &timeline, |channel| steps[channel].is_some())?;
+            let mut covered: Vec<Time> = timeline.instants.iter().flatten().copied().collect();
+            covered.sort_unstable();
+            covered.dedup();
+            let covered = Arc::from(covered);
+            for ((channel, by_unit), step) in channels.iter().zip(points).zip(&steps) {
+                parts.extend(by_unit.into_iter().map(|(unit, points)| Part {
+                    step: step.flatten(),
+                    unit: unit.or_else(|| channel.unit.clone()).or_else(|| group.unit.clone()),
+                    points,
+                    ..self.blank_part(group, channel, &timeline, &covered)
+                }));
+            }
+        }
+        Ok(parts)
+    }
+
+    fn timeline(&self, group: &Group, step: Option<Step>) -> Timeline {
+        let offset = self.layout.offset.and_then(|seconds| Offset::from_seconds(seconds).ok());
+        let fixed = offset.map(Zone::fixed);
+        let mut times = group.times.clone();
+        // "Time (UTC)" beside a column of zones is in UTC, and the zone only says where days begin.
+        if let Some(offset) = self.layout.offset.filter(|_| group.zone.is_some()) {
+            times.iter_mut().for_each(|time| time.stamp.set_offset(offset));
+        }
+        let known = Conventions {
+            own_zone: group.zone.as_ref().or(fixed.as_ref()),
+            is_station_zone: group.zone.is_some(),
+            declared_zone: self.options.zone.as_ref(),
+            stamps: self.stamps,
+            days_end: self.layout.time.end.is_none()
+                && self.options.stamps.or(self.layout.time.stamp.heading.edge) == Some(Stamps::End),
+        };
+        Timeline::new(&times, step, &known)
+    }
+
+    fn points(
+        &mut self,
+        group: &Group,
+        timeline: &Timeline,
+        is_wanted: impl Fn(usize) -> bool,
+    ) -> Result<Vec<ByUnit>> {
+        let mut all: Vec<ByUnit> = vec![Vec::new(); self.layout.channels.len()];
+        for (time, instant) in group.times.iter().zip(&timeline.instants) {
+            let row = self.grid.row(time.row as usize);
+            for cell in row.cells() {
+                let Some(channel) = self.cells.channel_of(cell.column).filter(|&it| is_wanted(it))
+                else {
+                    continue;
+                };
+                let Some(value) = self.cells.value(row, cell, channel, &mut self.remarks)? else {
+                    continue;
+                };
+                let Some(time) = self.placed(row, group, *instant)? else { continue };
+                let (unit, by_unit) = (self.cells.unit(row, channel), &mut all[channel]);
+                let at =
+                    by_unit.iter().position(|(it, _)| it.as_ref() == unit).unwrap_or_else(|| {
+                        by_unit.push((unit.cloned(), Vec::new()));
+                        by_unit.len() - 1
+                    });
+                if at == limits::UNITS {
+                    return Err(Fault::past_limit(limits::UNITS, "units for one series"));
+                }
+                by_unit[at].1.push(Point { time, value, line: row.line });
+            }
+        }
+        Ok(all)
+    }
+
+    /// The time of a reading, unless its row lacks something and is skipped.
+    fn placed(
+        &mut self,
+        row: Row<'_>,
+        group: &Group,
+        instant: Option<Time>,
+    ) -> Result<Option<Time>> {
+        let keys = &self.layout.keys;
+        let no_station =
+            keys.station.first().filter(|_| group.station.is_none()).map(|it| (it.0, "station"));
+        let no_pollutant =
+            keys.pollutant.filter(|_| group.pollutant.is_none()).map(|it| (it, "pollutant"));
+        if let Some((column, what)) = no_station.or(no_pollutant) {
+            self.remarks
+                .invalid(row.place(column), || format!("the row has a reading but no {what}"))?;
+            return Ok(None);
+        }
+        if instant.is_none() {
+            let column =
+                self.layout.time.stamp.clock.unwrap_or(self.layout.time.stamp.date_column());
+            self.remarks.invalid(row.place(column), || {
+                format!(
+                    "the zone's clock skips {} for summer time; if the file's clock never changes, \
+                     give --zone its offset, such as +01:00",
+                    quoted(row.text(column))
+                )
+            })?;
+        }
+        Ok(instant)
+    }
+
+    fn blank_part(
+        &self,
+        group: &Group,
+        channel: &Channel,
+        timeline: &Timeline,
+        covered: &Arc<[Time]>,
+    ) -> Part {
+        let pollutant = self.selection.pollutant(group, channel).cloned();
+        let instruments = group.instrument.iter().chain(&channel.instrument).cloned();
+        Part {
+            source: Arc::clone(&self.source),
+            column: channel.column,
+            station: self.selection.station(group, channel).map(super::name::shortened),
+            origin: String::new(),
+            instrument: instruments.reduce(|a, b| a + "-" + &b),
+            usual_unit: pollutant.as_ref().and_then(|it| self.layout.publisher.unit(it)),
+            pollutant,
+            unit: None,
+            step: None,
+            clock: timeline.clock.clone(),
+            stamps: timeline.stamps,
+            points: Vec::new(),
+            covered: Arc::clone(covered),
+        }
+    }
+}

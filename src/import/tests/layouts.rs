@@ -1,0 +1,173 @@
+use super::*;
+
+#[test]
+fn headings_are_stations_unless_they_name_pollutants() {
+    let stations = plain("date,North,Ozone Park,101\n2024-03-01,1,2,3\n2024-03-02,4,,6\n");
+    assert_eq!(
+        stations.values(),
+        ["101/value/1d [3, 6]", "North/value/1d [1, 4]", "Ozone Park/value/1d [2]"]
+    );
+    let pollutants = plain("No,date,pm2_5,NO,temp\n1,2024-03-01,1,2,3\n2,2024-03-02,4,9,6\n");
+    assert_eq!(pollutants.values(), ["f/NO/1d [2, 9]", "f/PM2.5/1d [1, 4]"]);
+    pollutants.assert_warns("not read: \"temp\"");
+}
+
+#[test]
+fn a_heading_gives_its_station_pollutant_and_unit() {
+    for (heading, name, unit) in [
+        ("PM10 [µg/m³]", "f/PM10/1d", "µg/m³"),
+        ("no2_ppb", "f/NO2/1d", "ppb"),
+        ("CO (mg m-3)", "f/CO/1d", "mg/m³"),
+        ("Nitrogen dioxide (NO2)", "f/NO2/1d", "?"),
+        ("Nitrogen oxides as nitrogen dioxide", "f/NOx/1d", "?"),
+        ("PM1.0", "f/PM1/1d", "µg/m³"),
+        ("PM10 (TEOM)", "f/PM10/1d/TEOM", "µg/m³"),
+        ("Rynek - pył zawieszony PM2,5 (ug/m3)", "Rynek/PM2.5/1d", "µg/m³"),
+        ("Rynek-SO2-24g", "Rynek/SO2/1d", "?"),
+        ("Value", "f/value/1d", "?"),
+    ] {
+        let files = plain(format!("date;{heading}\n2024-03-01;1\n"));
+        assert_eq!(files.only().name.as_str(), name);
+        assert_eq!(files.only().conventions(), format!("{unit} UTC start"), "{heading}");
+    }
+}
+
+#[test]
+fn what_is_derived_from_a_pollutant_is_not_that_pollutant() {
+    let text = "date,PM10 AQI,Volatile PM10,Pb(PM10),calcium in PM10,PM10 max,PM10\n2024-03-01,1,2,3,4,5,6\n";
+    let files = with(text, &options(|it| it.pollutant = "pm10".parse().ok()));
+    assert_eq!(files.values(), ["f/PM10/1d [6]"]);
+}
+
+#[test]
+fn two_columns_of_one_pollutant_stay_two_series() {
+    let row = "\n2024-03-01,1,2\n";
+    assert_eq!(
+        plain(format!("date,PM10,PM10{row}")).values(),
+        ["f/PM10/1d [1]", "f/PM10/1d/2 [2]"]
+    );
+    let by_station = ["A/PM10/1d [1]", "B/PM10/1d [2]"];
+    for header in [
+        "date,PM10_A,PM10_B",
+        "date,A PM10,B PM10",
+        ",A,B\ndate,PM10,PM10",
+        "date,PM10,PM10\n,A,B",
+        ",PM10,\ndate,A,B",
+    ] {
+        assert_eq!(plain(format!("{header}{row}")).values(), by_station, "{header}");
+    }
+}
+
+#[test]
+fn titles_may_name_the_station_the_pollutant_and_the_unit() {
+    let files = plain(
+        "Station: Rynek\nPollutant,NO2\nUnit,ppb\nDate,2024-04-30\n\nDate,Value\n2024-03-01,7\n",
+    );
+    assert_eq!(files.values(), ["Rynek/NO2/1d [7]"]);
+    assert_eq!(files.only().conventions(), "ppb UTC start");
+}
+
+#[test]
+fn a_long_table_is_grouped_in_any_row_order() {
+    let text = "Wartość;Stacja;Wskaźnik;Data;Jednostka\n3;B;ozon;2024-03-02;ppb\n1;A;PM10;2024-03-02;ug/m3\n\
+                2;A;pm10;2024-03-01;µg/m³\n2;A;PM10;2024-03-01;ug/m3\n";
+    assert_eq!(plain(text).values(), ["A/PM10/1d [2, 1]", "B/O3/1d [3]"]);
+    assert_eq!(with(text, &options(|it| it.station = Some("b".into()))).values(), ["B/O3/1d [3]"]);
+    assert_refused(
+        text,
+        &options(|it| it.pollutant = "no2".parse().ok()),
+        &["--pollutant", "\"O3\", \"PM10\""],
+    );
+}
+
+#[test]
+fn a_row_without_its_station_is_refused() {
+    assert_refused(
+        "site,date,pm10\nA,2024-03-01,1\n,2024-03-02,2\n",
+        &Options::default(),
+        &["line 3", "no station"],
+    );
+}
+
+#[test]
+fn columns_can_be_named() {
+    let text = "wo,eins,zwei,T,x1\nA,2024-03-01,2024-05-01,1,5\nB,2024-03-01,2024-05-02,2,6\n";
+    assert_refused(text, &Options::default(), &["--station-column"]);
+    let named = options(|it| {
+        (it.station_columns, it.time_columns, it.columns) =
+            (vec!["wo".into()], vec!["zwei".into()], vec!["5".into()]);
+        it.pollutant = "so2".parse().ok();
+    });
+    let files = with(text, &named);
+    assert_eq!(files.values(), ["A/SO2/1d [5]", "B/SO2/1d [6]"]);
+    assert_eq!(files.series[1].instants(), ["2024-05-02T00:00:00Z"]);
+    assert_refused(
+        text,
+        &options(|it| it.columns = vec!["y".into()]),
+        &["--column \"y\"", "\"x1\""],
+    );
+}
+
+#[test]
+fn a_table_needs_no_header() {
+    assert_eq!(plain("2024-03-01,1\n2024-03-02,2\n").values(), ["f/value/1d [1, 2]"]);
+}
+
+#[test]
+fn hours_or_dates_may_run_across() {
+    let hours: String = (1..=24).map(|hour| format!(",{hour:02}:00")).collect();
+    let values: String = (1..=24).map(|value| format!(",{value}")).collect();
+    let files = plain(format!("Site,Date{hours}\nA,2024-03-01{values}\n"));
+    assert_eq!(files.only().name.as_str(), "A/value/1h");
+    assert_eq!(files.only().conventions(), "? UTC end");
+    assert_eq!(files.only().instants()[23], "2024-03-02T00:00:00Z");
+
+    let files = plain("Station,2024-03-01,2024-03-02,2024-03-03,2024-03-04\nA,1,2,,4\nB,5,6,7,8\n");
+    assert_eq!(files.values(), ["A/value/1d [1, 2, 4]", "B/value/1d [5, 6, 7, 8]"]);
+}
+
+#[test]
+fn a_second_table_with_other_columns_is_refused() {
+    let first = "date,pm10\n2024-03-01,1\n";
+    assert_eq!(plain(format!("{first}date,pm10\n2024-03-02,2\n")).values(), ["f/PM10/1d [1, 2]"]);
+    assert_refused(
+        format!("{first}date,no2\n2024-03-02,2\n"),
+        &Options::default(),
+        &["line 3", "another table"],
+    );
+}
+
+#[test]
+fn a_file_without_readings_says_what_it_lacks() {
+    for (text, mention) in [
+        ("", "empty"),
+        ("date,pm10\n", "no rows of data"),
+        ("a,b\n1,2\n", "--time-column"),
+        ("date,remark\n2024-03-01,fine\n", "--column"),
+        ("date,pm10\n2024-03-01,NA\n2024-03-02,-999\n", "missing"),
+    ] {
+        assert_refused(text, &Options::default(), &[mention]);
+    }
+}
+
+#[test]
+fn mangled_files_never_panic() {
+    let seeds = [
+        "Title\n,A,,B,\nDate,Time,PM10 (ug/m3),Status,NO₂,Status\n01/13/2024,24:00,\"1,5\",V ugm-3,2,N\nEnd",
+        "year;month;day;hour;site;parameter;value;tz\n2024;3;31;2;Żary;no2;1.234;Europe/Warsaw\n",
+        "start,end,value\n1709251200,2024-03-01T01:00:00+01:00,1e3\n45352.5,31 Dec 2198 11:59 PM,-0\n",
+    ];
+    let mut rng = fastrand::Rng::with_seed(5);
+    let mut refused = 0;
+    for round in 0..1_500 {
+        let mut chars: Vec<char> = seeds[round % 3].chars().collect();
+        for _ in 0..rng.usize(1..6) {
+            let (from, to) = (rng.usize(..chars.len()), rng.usize(..chars.len()));
+            if rng.bool() { chars.insert(to, chars[from]) } else { drop(chars.remove(to)) }
+        }
+        let text: String = chars.into_iter().collect();
+        refused +=
+            usize::from(read_all(&[("f.csv", text.as_bytes())], &Options::default()).is_err());
+    }
+    assert!((1..1_500).contains(&refused));
+}

@@ -1,0 +1,113 @@
+//! Turns a table whose hours or dates run across into one with a row for each time.
+
+use super::{
+    fault::{Place, Result},
+    grid::{Grid, Kind, Row},
+    limits::HEADER_ROWS,
+    number::is_number,
+    stamp,
+    words::fold,
+};
+
+/// The headings that are times, and their row.
+struct Across {
+    row: usize,
+    heading: &'static str,
+    /// By column, ascending.
+    times: Vec<(usize, String)>,
+    /// The columns after each time that hold its flag, as Spain's H01, V01, H02, V02 do.
+    has_flags: bool,
+}
+
+/// Each new row keeps the line of the old one.
+pub(super) fn unpivot(grid: Grid) -> Result<Grid> {
+    let head = grid.rows(0..HEADER_ROWS).enumerate().take_while(|(_, row)| !is_dated_data(*row));
+    // GIOŚ numbers its stations in a row of their own, but below that come names and not readings.
+    let heads_readings = |across: &Across| {
+        let mut below = grid.rows(across.row + 1..across.row + 2);
+        below.any(|row| across.times.iter().any(|it| is_number(row.text(it.0))) || is_dated(row))
+    };
+    let found = head
+        .filter_map(|(index, row)| hours(index, row).or_else(|| dates(index, row)))
+        .find(heads_readings);
+    let Some(across) = found else { return Ok(grid) };
+    let is_across = |column: usize| {
+        let has = |column| across.times.binary_search_by_key(&column, |it| it.0).is_ok();
+        has(column) || (across.has_flags && column > 0 && has(column - 1))
+    };
+    let names = grid.row(across.row);
+    let kept: Vec<usize> = (0..grid.width())
+        .filter(|&it| !is_across(it) && (it == 0 || names.cell(it).is_some()))
+        .collect();
+    let mut long = Grid::default();
+    for row in grid.rows(0..across.row) {
+        row.cells().try_for_each(|cell| long.push(row.place(cell.column), cell.kind, cell.text))?;
+    }
+    let mut push_row = |row: Row<'_>, more: [(Kind, &str); 3]| {
+        long.start_row();
+        let cell =
+            |&column: &usize| row.cell(column).map_or((Kind::Text, ""), |it| (it.kind, it.text));
+        let mut cells = kept.iter().map(cell).chain(more).enumerate();
+        cells.try_for_each(|(column, (kind, text))| {
+            long.push(Place { line: row.line, column }, kind, text)
+        })
+    };
+    let flag_heading = if across.has_flags { "valid" } else { "" };
+    push_row(names, [across.heading, "value", flag_heading].map(|text| (Kind::Text, text)))?;
+    for row in grid.rows(across.row + 1..grid.height()) {
+        for cell in row.cells() {
+            let Ok(at) = across.times.binary_search_by_key(&cell.column, |it| it.0) else {
+                continue;
+            };
+            let flag = if across.has_flags { row.text(cell.column + 1) } else { "" };
+            push_row(
+                row,
+                [(Kind::Text, &across.times[at].1), (cell.kind, cell.text), (Kind::Text, flag)],
+            )?;
+        }
+    }
+    Ok(long)
+}
+
+/// Ends the search, so that a row of readings is never taken for a header.
+fn is_dated_data(row: Row<'_>) -> bool {
+    row.cells().any(|cell| is_number(cell.text)) && is_dated(row)
+}
+
+fn is_dated(row: Row<'_>) -> bool {
+    row.cells().any(|cell| stamp::parse(cell.text).is_some())
+}
+
+/// Exactly 24 headings that count the hours from 0 or from 1: `01:00`, `H01`, `1`.
+fn hours(index: usize, row: Row<'_>) -> Option<Across> {
+    let hour = |text: &str| {
+        let digits =
+            ["hour", "hr", "h"].iter().find_map(|it| fold(text).strip_prefix(it)?.parse().ok());
+        let clock = || stamp::parse_clock(text).filter(|it| it.nanos % stamp::HOUR == 0);
+        digits.or_else(|| Some(clock()?.nanos / stamp::HOUR))
+    };
+    let found: Vec<(usize, i64)> =
+        row.cells().filter_map(|it| Some((it.column, hour(it.text)?))).collect();
+    let first = found.first()?.1;
+    let counts = found.iter().zip(first..).all(|(it, expected)| it.1 % 24 == expected % 24);
+    let is_numbering = row.cells().any(|cell| cell.text == "25");
+    (found.len() == 24 && first <= 1 && counts && !is_numbering).then(|| Across {
+        row: index,
+        heading: "hour",
+        has_flags: fold(row.text(found[0].0 + 1)).starts_with('v'),
+        times: found
+            .iter()
+            .zip(first..)
+            .map(|(it, hour)| (it.0, format!("{hour:02}:00")))
+            .collect(),
+    })
+}
+
+/// A row that is mostly different dates.
+fn dates(index: usize, row: Row<'_>) -> Option<Across> {
+    let dates = row.cells().filter(|cell| stamp::parse(cell.text).is_some());
+    let times: Vec<_> = dates.map(|cell| (cell.column, cell.text.to_owned())).collect();
+    let differ = times.windows(2).all(|it| it[0].1 != it[1].1 && it[0].0 + 1 == it[1].0);
+    let is_across = times.len() > 3 && times.len() * 2 > row.cells().len() && differ;
+    is_across.then_some(Across { row: index, heading: "date", times, has_flags: false })
+}
