@@ -1,10 +1,50 @@
 //! The analyst's commands.
 
+mod count;
+mod norms;
+mod report;
+mod source;
+
 use super::Failure;
+use crate::assess::Listing;
 
 #[derive(clap::Subcommand)]
-pub(super) enum Command {}
+pub(super) enum Command {
+    Report(report::Args),
+    Count(count::Args),
+    Norms(norms::Args),
+}
 
 pub(super) async fn run(command: Command) -> Result<(), Failure> {
-    match command {}
+    match command {
+        Command::Report(args) => report::run(args).await,
+        Command::Count(args) => count::run(args).await,
+        Command::Norms(args) => norms::run(args).await,
+    }
+}
+
+#[derive(clap::Args)]
+struct ListFlag {
+    /// Print the periods that were above, each with its mean, instead of the totals
+    #[arg(long, value_enum, value_name = "WHICH", num_args = 0..=1)]
+    #[arg(require_equals = true, default_missing_value = "above")]
+    list: Option<Which>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Which {
+    /// The periods that were counted
+    Above,
+    /// Every period with any data, also one that has too little to be valid
+    All,
+}
+
+impl ListFlag {
+    fn listing(&self) -> Listing {
+        match self.list {
+            None => Listing::None,
+            Some(Which::Above) => Listing::Above,
+            Some(Which::All) => Listing::All,
+        }
+    }
 }

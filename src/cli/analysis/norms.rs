@@ -1,0 +1,86 @@
+//! `exceed norms`, and how any command names a norm.
+
+use std::{
+    fs::File,
+    io::{self, Read, Write},
+    path::{Path, PathBuf},
+};
+
+use encoding_rs::{UTF_8, WINDOWS_1252};
+
+use crate::{
+    assess::{self, limits},
+    cli::{Failure, connect::ServerFlags},
+    client::Client,
+    model::Error,
+    report::{Format, write_norms},
+    wire::proto::{self, norm_choice::Kind},
+};
+
+/// List and explain the norms, or check a norm file of your own
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    /// Only these norms
+    #[arg(value_name = "NAME|FILE")]
+    norms: Vec<PathBuf>,
+    /// Print one norm's file, as a start for your own
+    #[arg(long, requires = "norms", conflicts_with = "format")]
+    toml: bool,
+    /// How to print the rules
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    #[command(flatten)]
+    server: ServerFlags,
+}
+
+pub(super) async fn run(args: Args) -> Result<(), Failure> {
+    let (_, norms) = choose(&args.server.remote_or_in_process()?, &args.norms).await?;
+    match (args.toml, &norms[..]) {
+        (false, _) => Ok(write_norms(io::stdout(), args.format, &norms)?),
+        (true, [norm]) => Ok(io::stdout().write_all(norm.toml.as_bytes())?),
+        (true, _) => Err(Failure::usage("--toml takes one norm")),
+    }
+}
+
+/// The norms that `arguments` name, as a request gives them and as the service reads them.
+pub(super) async fn choose(
+    client: &Client,
+    arguments: &[PathBuf],
+) -> Result<(Vec<proto::NormChoice>, Vec<proto::Norm>), Failure> {
+    let choices = arguments.iter().map(|argument| {
+        let kind = choice(argument).map_err(|error| refusal(argument, error))?;
+        Ok(proto::NormChoice { kind: Some(kind) })
+    });
+    let choices = choices.collect::<Result<Vec<_>, Failure>>()?;
+    let blame = |error: Error| match error.item().map(|(_, index)| index as usize) {
+        Some(index) if index < choices.len() => match choices[index].kind {
+            Some(Kind::Toml(_)) => refusal(&arguments[index], error.message()),
+            _ => Failure::usage(error.message()),
+        },
+        _ => error.into(),
+    };
+    let norms = client.list_norms(choices.clone()).await.map_err(blame)?;
+    Ok((choices, norms))
+}
+
+fn refusal(path: &Path, cause: impl std::fmt::Display) -> Failure {
+    Failure::refused(format!("{}: {cause}", path.display()))
+}
+
+fn choice(argument: &Path) -> io::Result<Kind> {
+    let name = argument.to_string_lossy();
+    let looks_like_path = name.contains(|c| c == '.' || std::path::is_separator(c));
+    if !looks_like_path && (assess::find_norm(&name).is_ok() || !argument.is_file()) {
+        return Ok(Kind::Name(name.into_owned()));
+    }
+    // UTF-16 takes twice the bytes. The service holds the text to the exact limit.
+    let most = 2 * limits::NORM_BYTES + 2;
+    let mut bytes = Vec::new();
+    File::open(argument)?.take(most as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > most {
+        return Err(io::Error::other(format!("a norm has at most {} bytes", limits::NORM_BYTES)));
+    }
+    // A byte order mark overrides either. Windows editors save "µg/m³" in their own code page.
+    let encoding = if str::from_utf8(&bytes).is_ok() { UTF_8 } else { WINDOWS_1252 };
+    Ok(Kind::Toml(encoding.decode(&bytes).0.into_owned()))
+}

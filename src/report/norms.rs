@@ -1,0 +1,127 @@
+//! Norms and their rules as rows.
+
+use std::io::{self, Write};
+
+use super::{Cell, Format, Table, harmless, wording};
+use crate::wire::proto;
+
+const COLUMNS: [&str; 17] = [
+    "norm",
+    "pollutant",
+    "period",
+    "limit",
+    "unit",
+    "allowed",
+    "statistic",
+    "label",
+    "years",
+    "round_to",
+    "capture",
+    "year_capture",
+    "indicative",
+    "sourcing",
+    "applies_from",
+    "source",
+    "note",
+];
+
+/// One row a rule. For people, each norm has a table of its own and an explanation.
+pub(crate) fn write_norms(
+    mut out: impl Write,
+    format: Format,
+    norms: &[proto::Norm],
+) -> io::Result<()> {
+    if format == Format::Table {
+        norms.iter().try_for_each(|norm| explain(&mut out, norm))?;
+        return writeln!(out, "{}", wording::SOURCING_KEY);
+    }
+    let mut table = Table::new(out, format, &COLUMNS);
+    for norm in norms {
+        for rule in &norm.rules {
+            table.row([
+                Cell::text(&norm.name),
+                Cell::text(&rule.pollutant),
+                Cell::text(wording::period(rule)),
+                Cell::number(&rule.limit),
+                Cell::text(&rule.unit),
+                rule.allowed_count.into(),
+                Cell::text(&rule.statistic),
+                Cell::text(&rule.label),
+                rule.year_count.into(),
+                Cell::number(&rule.round_to),
+                Cell::number(&rule.capture_percent),
+                Cell::number(&rule.year_capture_percent),
+                u32::from(rule.indicative).into(),
+                Cell::text(wording::sourcing(rule)),
+                Cell::text(&rule.applies_from),
+                Cell::text(&norm.source),
+                Cell::text(&rule.note),
+            ])?;
+        }
+    }
+    table.finish()
+}
+
+fn explain(out: &mut impl Write, norm: &proto::Norm) -> io::Result<()> {
+    let title = if norm.title.is_empty() { String::new() } else { format!(": {}", norm.title) };
+    paragraph(out, &format!("{}{title}", norm.name))?;
+    paragraph(out, &norm.source)?;
+    paragraph(out, &norm.note)?;
+    writeln!(out)?;
+    let columns = [
+        "pollutant",
+        "period",
+        "limit",
+        "unit",
+        "demand",
+        "round to",
+        "capture",
+        "from",
+        "sourcing",
+    ];
+    let mut table = Table::new(&mut *out, Format::Table, &columns);
+    for rule in &norm.rules {
+        table.row([
+            Cell::text(&rule.pollutant),
+            Cell::text(wording::period(rule)),
+            Cell::number(&rule.limit),
+            Cell::text(&rule.unit),
+            demand(rule).into(),
+            Cell::number(&rule.round_to),
+            format!("{}%, year {}%", rule.capture_percent, rule.year_capture_percent).into(),
+            Cell::text(&rule.applies_from),
+            Cell::text(wording::sourcing(rule)),
+        ])?;
+    }
+    table.finish()?;
+    let mut factors: Vec<String> =
+        norm.micrograms_per_ppb.iter().map(|(gas, factor)| format!("{gas} {factor}")).collect();
+    factors.sort();
+    if !factors.is_empty() {
+        paragraph(out, &format!("µg/m³ in 1 ppb: {}.", factors.join(", ")))?;
+    }
+    for rule in norm.rules.iter().filter(|rule| !rule.note.is_empty()) {
+        paragraph(out, &format!("{}: {}", wording::rule_name(rule), rule.note))?;
+    }
+    writeln!(out)
+}
+
+fn demand(rule: &proto::Rule) -> String {
+    let what = rule.allowed_count.map_or(rule.statistic.clone(), |most| format!("{most} allowed"));
+    let years = if rule.year_count > 1 { "3-year mean" } else { "" };
+    let parts = [&*what, years, &rule.label, if rule.indicative { "indicative" } else { "" }];
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ")
+}
+
+/// Writes `text` in lines that fit a terminal, or nothing if it is empty.
+fn paragraph(out: &mut impl Write, text: &str) -> io::Result<()> {
+    const WIDTH: usize = 100;
+    let mut line = String::new();
+    for word in text.split_whitespace() {
+        if !line.is_empty() && line.chars().count() + word.chars().count() > WIDTH {
+            writeln!(out, "{}", std::mem::take(&mut line).trim_end())?;
+        }
+        line.extend([&*harmless(word), " "]);
+    }
+    if line.is_empty() { Ok(()) } else { writeln!(out, "{}", line.trim_end()) }
+}
