@@ -25,13 +25,13 @@ fn second(text: &str) -> i64 {
     text.parse::<jiff::Timestamp>().unwrap().as_second()
 }
 
-pub fn metadata(pollutant: &str, unit: &str, step_seconds: Option<i64>) -> proto::Metadata {
+fn metadata(pollutant: &str, unit: &str, step_seconds: Option<i64>) -> proto::Metadata {
     let step = step_seconds.map(|seconds| Duration { seconds, nanos: 0 });
     proto::Metadata { pollutant: pollutant.into(), unit: unit.into(), step, ..Default::default() }
 }
 
 /// Writes `readings`, by stamp, over whatever is there. An empty one is missing.
-pub async fn put(
+async fn put(
     server: &Server,
     series: &str,
     metadata: &proto::Metadata,
@@ -58,7 +58,7 @@ pub async fn put(
 }
 
 /// `values` from `first` on, `step` seconds apart.
-pub fn run_of(first: &str, step: i64, values: &[&str]) -> Vec<(i64, String)> {
+fn run_of(first: &str, step: i64, values: &[&str]) -> Vec<(i64, String)> {
     let stamps = (second(first)..).step_by(step as usize);
     stamps.zip(values.iter().map(|value| value.to_string())).collect()
 }

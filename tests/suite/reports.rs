@@ -1,1 +1,0 @@
-//! `exceed count`, `report` and `norms`.
