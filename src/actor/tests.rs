@@ -1,1 +1,160 @@
+use std::sync::{Arc, Mutex, mpsc};
 
+use fastrand::Rng;
+use tokio::task::{JoinHandle, JoinSet};
+
+use super::*;
+use crate::{
+    model::{
+        Burst, Decimal, Error, Place, Position, Reading, Reason, Record, Reply, Request, Terms,
+    },
+    series::Recovery,
+    store::Volatile,
+};
+
+/// A store whose commits do what a closure says.
+struct Scripted<F>(F);
+
+impl<F: FnMut(&[Record]) -> Result<()> + Send> Store for Scripted<F> {
+    fn commit(&mut self, records: &[Record]) -> Result<()> {
+        self.0(records)
+    }
+}
+
+fn start(store: impl Store + 'static) -> (Handle, JoinHandle<Result<()>>, Arc<Metrics>) {
+    let metrics = Arc::<Metrics>::default();
+    let (actor, handle) = Actor::new(Memory::of(1 << 30), metrics.clone());
+    (handle, tokio::spawn(actor.run(Catalog::new(), Box::new(store))), metrics)
+}
+
+fn reading(index: usize) -> Reading {
+    Decimal::from_scaled((index % 1_000) as i64, 0).unwrap().into()
+}
+
+fn burst(indexes: std::ops::Range<usize>) -> Vec<Request> {
+    let place = Place::From(Position::new(indexes.start as i64 + 1).unwrap());
+    vec![Request::Burst(
+        Burst { readings: indexes.map(reading).collect(), place, queries: vec![] }.into(),
+    )]
+}
+
+/// Sends ahead, and after a refusal goes back to the last ack. Returns how many refusals it met.
+async fn write_through_refusals(handle: Handle, name: &str, len: usize, mut rng: Rng) -> usize {
+    let (mut acked, mut refusals) = (0, 0);
+    while acked < len {
+        let stream = handle.attach(Some(name.parse().unwrap()), Terms::default());
+        let (mut next, mut pending) = (acked, Vec::new());
+        while next < len && pending.len() < 4 {
+            let end = len.min(next + rng.choice([1, 40, 5_000]).unwrap());
+            pending.push(stream.send(burst(next..end)).await);
+            next = end;
+            tokio::task::yield_now().await;
+        }
+        for pending in pending {
+            match pending.await {
+                Response { error: Some(error), .. } => {
+                    assert_eq!(error.reason(), Reason::DiskFull, "{error}");
+                    refusals += 1;
+                    break;
+                }
+                Response { replies, .. } => match replies[..] {
+                    [Reply::Ack { last_position, .. }] => acked = last_position,
+                    _ => panic!("expected an ack, got {replies:?}"),
+                },
+            }
+            assert!(handle.snapshot(name.parse().unwrap()).await.unwrap().series.len() >= acked);
+        }
+    }
+    refusals
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn commits_that_find_the_disk_full_are_undone_with_all_that_built_on_them() {
+    const LEN: usize = 100_000;
+    let log = Arc::new(Mutex::new(Recovery::default()));
+    let (disk, mut rng) = (log.clone(), Rng::with_seed(1));
+    let (handle, actor, metrics) = start(Scripted(move |records: &[Record]| {
+        std::thread::sleep(std::time::Duration::from_micros(rng.u64(0..2_000)));
+        if rng.u32(..3) == 0 {
+            return Err(Error::disk_full());
+        }
+        records.iter().try_for_each(|record| disk.lock().unwrap().apply(record.clone()))
+    }));
+    let writers = (0..).zip(["a", "a", "b", "c"]);
+    let writers = writers.map(|(seed, name)| {
+        write_through_refusals(handle.clone(), name, LEN, Rng::with_seed(seed))
+    });
+    assert!(JoinSet::from_iter(writers).join_all().await.iter().all(|&refusals| refusals > 0));
+
+    let on_disk = std::mem::take(&mut *log.lock().unwrap()).finish();
+    for stored in handle.everything().await.unwrap().iter().chain(on_disk.values()) {
+        assert!(
+            stored.series.readings(0..stored.series.len()).into_iter().eq((0..LEN).map(reading))
+        );
+    }
+    assert_eq!((on_disk.len(), metrics.readings.get()), (3, 3 * LEN as u64));
+    for name in on_disk.keys() {
+        while handle.delete(name.clone()).await.is_err() {}
+    }
+    handle.stop();
+    actor.await.unwrap().unwrap();
+    assert!(handle.everything().await.is_err());
+    assert!(
+        metrics.data_bytes.get() < 1 << 20,
+        "the budget lost count: {}",
+        metrics.data_bytes.get()
+    );
+}
+
+#[tokio::test]
+async fn writes_that_gather_during_a_commit_share_the_next() {
+    let ((entered, entries), (release, released)) = (mpsc::channel(), mpsc::channel());
+    let (handle, ..) = start(Scripted(move |records: &[Record]| {
+        entered.send(records.len()).unwrap();
+        released.recv().map_err(|_| Error::stopping())
+    }));
+    let (stream, mut pending) =
+        (handle.attach(Some("s".parse().unwrap()), Terms::default()), Vec::new());
+    for index in 0..51 {
+        pending.push(stream.send(burst(index..index + 1)).await);
+        assert!(handle.everything().await.unwrap().is_empty());
+    }
+    (0..2).for_each(|_| release.send(()).unwrap());
+    assert!(pending.pop().unwrap().await.error.is_none());
+    assert_eq!(entries.try_iter().collect::<Vec<_>>(), [2, 50]);
+}
+
+#[tokio::test]
+async fn long_batches_hold_up_no_stream() {
+    let (handle, ..) = start(Volatile);
+    let (mut releases, mut batches) = (Vec::new(), JoinSet::new());
+    for _ in 0..2 * pool::Pool::cores() {
+        let ((release, released), handle) = (mpsc::channel::<()>(), handle.clone());
+        batches.spawn(async move { handle.work(move || released.recv().ok()).await });
+        releases.push(release);
+    }
+    tokio::task::yield_now().await;
+    let stream = handle.attach(None, Terms::default());
+    for indexes in [0..1, 1..20_000] {
+        assert!(stream.send(burst(indexes)).await.await.error.is_none());
+    }
+    assert!(batches.try_join_next().is_none());
+    drop(releases);
+    assert!(batches.join_all().await.iter().all(Result::is_ok));
+}
+
+#[tokio::test]
+async fn the_queue_admits_by_bytes() {
+    let (actor, handle) =
+        Actor::new(Memory { queue_bytes: 100_000, ..Memory::of(1 << 30) }, Arc::default());
+    let stream = handle.attach(None, Terms::default());
+    let first = stream.send(burst(0..3_000)).await;
+    let mut second = Box::pin(stream.send(burst(3_000..6_000)));
+    tokio::select! {
+        biased;
+        _ = &mut second => panic!("the queue took more than its bytes"),
+        () = tokio::task::yield_now() => {}
+    }
+    tokio::spawn(actor.run(Catalog::new(), Box::new(Volatile)));
+    assert!(first.await.error.is_none() && second.await.await.error.is_none());
+}

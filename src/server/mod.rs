@@ -13,6 +13,7 @@ mod tokens;
 use std::{
     net::SocketAddr,
     path::{Path, PathBuf},
+    pin::pin,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -22,7 +23,12 @@ use door::Door;
 pub(crate) use machine::default_memory_bytes;
 pub(crate) use tls::load_tls;
 pub(crate) use tokens::Tokens;
-use tokio::{io::DuplexStream, net::TcpListener, task::JoinError, time::timeout};
+use tokio::{
+    io::DuplexStream,
+    net::TcpListener,
+    task::{JoinError, JoinHandle},
+    time::timeout,
+};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tonic::{server::NamedService, service::Routes};
@@ -104,16 +110,16 @@ async fn serve_on(
     let accepting = tokio::spawn(connections.accept(listener));
     let _stop_on_return = stopping.clone().drop_guard();
 
-    tokio::pin!(stop);
+    let mut stop = pin!(stop);
     let (catalog, store) = tokio::select! {
         recovered = tokio::task::spawn_blocking(recover) => recovered.map_err(panicked)??,
         () = &mut stop => return Ok(()),
     };
-    let mut running = tokio::spawn(actor.run(catalog, store));
+    let mut running = pin!(watch(tokio::spawn(actor.run(catalog, store))));
     report(&health, ServingStatus::Serving).await;
     tracing::info!("ready");
     tokio::select! {
-        ended = &mut running => return ended.map_err(panicked)?,
+        ended = &mut running => return ended,
         () = &mut stop => {}
     }
 
@@ -123,7 +129,7 @@ async fn serve_on(
     timeout(CALLS_GRACE, accepting).await.ok();
     handle.stop();
     // Whatever was acknowledged is on disk already, so a slow close is safe to cut short.
-    timeout(STORE_GRACE, running).await.map_or(Ok(()), |ended| ended.map_err(panicked)?)
+    timeout(STORE_GRACE, running).await.unwrap_or(Ok(()))
 }
 
 /// Starts a service that keeps nothing on disk, and returns a connection to it. The service ends
@@ -174,6 +180,11 @@ async fn report(health: &HealthReporter, status: ServingStatus) {
     for service in SERVICES.into_iter().chain(crate::service::assessment::SERVICES) {
         health.set_service_status(service, status).await;
     }
+}
+
+/// How the actor ended. A panic is an error like any other: the next start replays the log.
+async fn watch(actor: JoinHandle<Result<()>>) -> Result<()> {
+    actor.await.map_err(panicked)?
 }
 
 fn panicked(error: JoinError) -> Error {

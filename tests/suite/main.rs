@@ -1,8 +1,19 @@
 //! The tests of the whole product: the real binary, over real sockets.
 
+mod calls;
 mod harness;
+mod oracle;
 
+mod access;
 mod assessment;
+mod batch;
+mod catalog;
+#[cfg(target_os = "linux")]
+mod faults;
 mod files;
 mod import;
 mod reports;
+mod sensor;
+mod solve;
+mod stream;
+mod timed;
