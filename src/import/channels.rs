@@ -10,6 +10,7 @@ use super::{
     heading::{self, Heading},
     keys::Keys,
     labels::{Labels, Topic},
+    number::whole_number,
     options::Options,
     step,
     words::{self, Words, fold, tidy},
@@ -49,14 +50,28 @@ struct Candidate<'a> {
 }
 
 pub(super) struct Chooser<'a> {
-    pub(super) columns: &'a Columns<'a>,
-    pub(super) labels: &'a Labels<'a>,
-    pub(super) keys: &'a Keys,
-    pub(super) options: &'a Options,
-    pub(super) has_names: bool,
+    columns: &'a Columns<'a>,
+    labels: &'a Labels<'a>,
+    keys: &'a Keys,
+    options: &'a Options,
+    has_names: bool,
+    /// Then a title such as "Parameters: PM10, NO2" adds nothing.
+    headings_name_pollutants: bool,
 }
 
 impl<'a> Chooser<'a> {
+    pub(super) fn new(
+        columns: &'a Columns<'a>,
+        labels: &'a Labels<'a>,
+        keys: &'a Keys,
+        options: &'a Options,
+    ) -> Self {
+        let has_names = columns.all().iter().any(|column| !column.heading.is_empty());
+        let headings_name_pollutants = labels.names_topic.is_none()
+            && columns.free().any(|column| Heading::parse(column.heading).is_plain());
+        Self { columns, labels, keys, options, has_names, headings_name_pollutants }
+    }
+
     pub(super) fn choose(&self) -> Result<Choice> {
         let companions = Companions::find(self.columns, self.labels);
         let free = self.columns.free().filter(|column| !companions.holds(column.index));
@@ -89,7 +104,8 @@ impl<'a> Chooser<'a> {
             _ => Heading::parse(column.heading),
         };
         heading.pollutant = self.labels.publisher.pollutant(&column.folded).or(heading.pollutant);
-        let pollutant = text(Topic::Pollutant).map(Heading::parse);
+        let pollutant =
+            text(Topic::Pollutant).filter(|_| !self.headings_name_pollutants).map(Heading::parse);
         let unit = heading.unit.clone().or_else(|| pollutant.as_ref()?.unit.clone());
         let unit = unit.or_else(|| heading::unit(text(Topic::Unit)?));
         Candidate { column, heading, station: text(Topic::Station).map(tidy), pollutant, unit }
@@ -99,10 +115,10 @@ impl<'a> Chooser<'a> {
         let Candidate { column, heading, .. } = it;
         let lists = [words::DESCRIPTIVE, words::STATION, words::INSTRUMENT, words::POLLUTANT];
         let is_spare_key =
-            !self.keys.station.is_empty() && words::STATION_IF_TEXT.has(&column.folded);
+            !self.keys.station.is_empty() && words::DESCRIPTIVE_IF_LONG.has(&column.folded);
         let is_descriptive = is_spare_key || lists.iter().any(|words| words.has(&column.folded));
         let is_headed = !self.has_names || !column.heading.is_empty() || it.pollutant.is_some();
-        if column.folded == "no" && counts_rows(column) {
+        if Words("no n x").has(&column.folded) && counts_rows(column) {
             return false;
         }
         heading.pollutant.is_some() || (column.is_numeric() && is_headed && !is_descriptive)
@@ -149,6 +165,16 @@ impl<'a> Chooser<'a> {
         } else {
             pollutants().or_else(|| plain_values().filter(|_| is_long))
         };
+        if found.is_none()
+            && all.len() > 1
+            && self.keys.pollutant.is_some()
+            && !self.keys.station.is_empty()
+        {
+            let headings = listed(all.iter().map(|it| it.column.heading));
+            return Err(Fault::refused(format!(
+                "its readings could be under any of {headings}; name their column with --column"
+            )));
+        }
         let is_aside = |it: &Candidate<'_>| {
             let first_word =
                 it.column.heading.split([' ', '(', '[', '_']).next().map(fold).unwrap_or_default();
@@ -203,11 +229,11 @@ impl<'a> Chooser<'a> {
             column: column.index,
             station: it.station.clone(),
             unit: it.unit.clone(),
-            step: step.or(heading.step),
+            step,
             ..Channel::default()
         };
-        let is_plain_value =
-            words::VALUE.has(&fold(&heading.name)) && (are_quantities || !shares_pollutant);
+        let is_plain_value = words::VALUE.has(&fold(&heading.name))
+            && (are_quantities || self.keys.pollutant.is_some() || !shares_pollutant);
         let own_name = Some(heading.name.clone()).filter(|it| !it.is_empty() && !is_plain_value);
         let mut rest = None;
         if let Some(above) = &it.pollutant {
@@ -215,10 +241,13 @@ impl<'a> Chooser<'a> {
             rest = above.before.clone().or(own_name.filter(|_| self.labels.names_topic.is_none()));
             rest = rest.filter(|_| channel.station.is_none());
         } else if heading.pollutant.is_some()
-            && (are_quantities || !shares_pollutant && it.is_plain())
+            && (are_quantities || !shares_pollutant && it.heading.is_plain())
         {
             channel.pollutant.clone_from(&heading.pollutant);
-            rest = heading.before.clone().or(heading.after.clone().filter(|_| shares_pollutant));
+            rest = heading
+                .before
+                .clone()
+                .or(heading.after.clone().filter(|it| shares_pollutant && !is_about_method(it)));
             channel.instrument = heading.after.clone().filter(|after| rest.as_ref() != Some(after));
         } else if heading.maximum_of.is_some() {
             channel.pollutant = heading.quantity();
@@ -250,13 +279,6 @@ impl<'a> Chooser<'a> {
 }
 
 impl Candidate<'_> {
-    /// Headed by a pollutant and nothing else.
-    fn is_plain(&self) -> bool {
-        self.heading.pollutant.is_some()
-            && self.heading.before.is_none()
-            && self.heading.after.is_none()
-    }
-
     fn is_concentration(&self) -> bool {
         let has_its_unit = self.unit.as_ref().is_some_and(|unit| !matches!(unit, Unit::Other(_)));
         let says_so =
@@ -273,17 +295,22 @@ fn names_pollutants(all: &[Candidate<'_>]) -> bool {
     let is_clear = |it: &Candidate<'_>| {
         let has_digit =
             it.heading.pollutant.as_ref().is_some_and(|it| it.as_str().starts_with("PM"));
-        it.is_plain() || has_digit || (it.heading.is_derived && it.is_concentration())
+        it.heading.is_plain() || has_digit || (it.heading.is_derived && it.is_concentration())
     };
     all.iter().any(is_clear) || all.iter().filter(is_named).count() * 2 > others
 }
 
+/// Tells the "atm" of `pm2.5_atm` from the station of `PM10_Rynek`.
+fn is_about_method(text: &str) -> bool {
+    text.split([' ', '_', '-', '.', '=']).any(|word| words::METHOD.has(&fold(word)))
+}
+
 /// Tells the "No" of row numbers from the gas.
 fn counts_rows(column: &Column<'_>) -> bool {
-    let numbers: Option<Vec<u64>> = column.sample.iter().map(|text| text.parse().ok()).collect();
+    let numbers: Option<Vec<i64>> = column.sample.iter().map(|it| whole_number(it)).collect();
     numbers.is_some_and(|numbers| {
-        let counts_on =
-            numbers.len() > 2 && numbers.windows(2).all(|it| it[0].abs_diff(it[1]) == 1);
+        let is_telling = numbers.len() >= 10 || (numbers.len() > 2 && numbers[0] <= 1);
+        let counts_on = is_telling && numbers.windows(2).all(|it| it[0].abs_diff(it[1]) == 1);
         column.heading.starts_with("No") && numbers.iter().all(|&it| it > 0) || counts_on
     })
 }

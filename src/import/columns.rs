@@ -2,10 +2,11 @@
 
 use super::{
     fault::{Fault, Result, column_letters, listed},
+    flag::Question,
     grid::Grid,
     header::Header,
     number::{is_missing_word, starts_as_number},
-    words::{Words, fold},
+    words::{self, Words, fold},
 };
 use crate::model::quoted;
 
@@ -45,6 +46,28 @@ impl Column<'_> {
     }
 }
 
+/// The row of names, completed from the header row below it, if there is one.
+fn headings(grid: &Grid, header: Header) -> Vec<&str> {
+    let mut headings = vec![""; grid.width()];
+    let Some(names) = header.names else { return headings };
+    grid.row(names).cells().for_each(|cell| headings[cell.column] = cell.text);
+    let mut merged = "";
+    for cell in grid.rows(names + 1..header.first_data).take(1).flat_map(|row| row.cells()) {
+        let heading = &mut headings[cell.column];
+        if cell.column == header.anchor {
+            continue;
+        } else if Question::of(&fold(cell.text)).is_some() || words::UNIT.has(&fold(cell.text)) {
+            *heading = cell.text;
+        } else if heading.is_empty() {
+            // A merged cell has its text in the first of its columns.
+            *heading = merged;
+        } else {
+            merged = heading;
+        }
+    }
+    headings
+}
+
 /// The columns, each of which can be taken for one role.
 pub(super) struct Columns<'a> {
     all: Vec<Column<'a>>,
@@ -55,8 +78,8 @@ impl<'a> Columns<'a> {
     pub(super) fn survey(grid: &'a Grid, header: Header) -> Self {
         let mut all: Vec<_> =
             (0..grid.width()).map(|index| Column { index, ..Column::default() }).collect();
-        for cell in header.names.iter().flat_map(|&names| grid.row(names).cells()) {
-            (all[cell.column].heading, all[cell.column].folded) = (cell.text, fold(cell.text));
+        for (column, heading) in all.iter_mut().zip(headings(grid, header)) {
+            (column.heading, column.folded) = (heading, fold(heading));
         }
         for cell in grid.rows(header.first_data..grid.height()).flat_map(|row| row.cells()) {
             let column = &mut all[cell.column];

@@ -1,13 +1,14 @@
 //! The columns of units and flags, and which readings each belongs to.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::{
     channels::Channel,
     columns::{Column, Columns},
     flag::Question,
-    heading::known_unit,
+    heading::{Heading, known_unit},
     labels::{Labels, Topic},
+    number::is_number,
     words::{self, fold},
 };
 
@@ -32,7 +33,15 @@ impl Companions {
         // Empty ones count, or their readings would take a neighbour's flags.
         let all = columns.all().iter().filter(|it| it.is_empty() || columns.is_free(it.index));
         let headed = all.filter(|_| labels.names_topic != Some(Topic::Station));
-        Self(headed.filter_map(companion).collect())
+        let headings = columns.all().iter().map(|it| it.folded.clone());
+        let pollutants = columns.all().iter().filter_map(|it| Heading::parse(it.heading).pollutant);
+        let owners: HashSet<_> = headings.chain(pollutants.map(|it| fold(it.as_str()))).collect();
+        // Numbers under "Air quality" or "Unit 2" are readings.
+        let is_real = |it: &Companion| {
+            let is_owned = it.owner.as_ref().is_none_or(|owner| owners.contains(owner));
+            !columns.get(it.column).mostly(is_number) || (is_owned && it.role != Role::Unit)
+        };
+        Self(headed.filter_map(companion).filter(is_real).collect())
     }
 
     pub(super) fn holds(&self, column: usize) -> bool {
@@ -80,10 +89,7 @@ fn companion(column: &Column<'_>) -> Option<Companion> {
     let holds_units =
         || column.mostly(|text| known_unit(text).is_some()).then_some((Role::Unit, None));
     let (role, owner) = role(bare).map(|role| (role, None)).or_else(holds_units).or_else(owned)?;
-    // "Air quality PM10" holds readings, whatever words its heading has.
-    let has_fractions = column
-        .mostly(|text| text.replace(',', ".").parse::<f64>().is_ok_and(|it| it.fract() != 0.0));
-    (!has_fractions).then_some(Companion { column: column.index, role, owner })
+    Some(Companion { column: column.index, role, owner })
 }
 
 /// A companion that stands apart from the readings serves them all. Among them, each serves the

@@ -138,7 +138,7 @@ impl Evidence<'_> {
     }
 
     fn choose_between_equals(&self, usual: Option<DateOrder>) -> Result<DateOrder> {
-        let Some((place, text)) = self.two_faced else { return Ok(Dmy) };
+        let Some((place, text)) = self.two_faced else { return Ok(usual.unwrap_or(Dmy)) };
         // No country writes the month first with dots.
         let likely = if self.all_dotted { Some(Dmy) } else { usual };
         let tightest = self.trial(Dmy).days.days().min(self.trial(Mdy).days.days());

@@ -59,7 +59,8 @@ fn separator(text: &str) -> u8 {
 
 /// A date counts for more, since a wrong separator cuts decimal commas into good numbers.
 fn worth(field: &str) -> usize {
-    if number::is_number(field) { 1 } else { 3 * usize::from(stamp::parse(field).is_some()) }
+    let is_date = || !field.ends_with(',') && stamp::parse(field).is_some();
+    if number::is_number(field) { 1 } else { 3 * usize::from(is_date()) }
 }
 
 struct Fields<'a> {

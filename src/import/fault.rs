@@ -1,6 +1,9 @@
 //! Why a file is refused, where, and what the user is told about a file that is not.
 
-use std::{collections::HashSet, fmt};
+use std::{
+    collections::{HashMap, HashSet},
+    fmt,
+};
 
 use crate::model::quoted;
 
@@ -133,6 +136,18 @@ impl<'a> Remarks<'a> {
         }
         self.warnings
     }
+}
+
+/// A year of daily files draws the same warning 365 times. Each begins with its place and a colon.
+pub(super) fn without_repeats(warnings: Vec<String>) -> Vec<String> {
+    let gist = |warning: &str| warning.split_once(": ").map_or(warning, |it| it.1).to_owned();
+    let mut counts = HashMap::new();
+    warnings.iter().for_each(|warning| *counts.entry(gist(warning)).or_insert(0) += 1);
+    let once = |warning: String| match counts.remove(&gist(&warning))? {
+        1 => Some(warning),
+        count => Some(format!("{warning} (and likewise in {})", counted(count - 1, "other place"))),
+    };
+    warnings.into_iter().filter_map(once).collect()
 }
 
 /// "1 row", "2 rows".

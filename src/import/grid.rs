@@ -139,9 +139,14 @@ impl<'a> Row<'a> {
     }
 }
 
-/// Besides white space, drops what editors and exports leave unseen around a value.
+/// Besides white space, drops what editors and exports leave unseen around a value, and the
+/// apostrophes that keep a spreadsheet from converting one.
 fn trim(text: &str) -> &str {
-    text.trim_matches(|c: char| {
+    let text = text.trim_matches(|c: char| {
         c.is_whitespace() || matches!(c, '\0' | '\u{1a}' | '\u{feff}' | '\u{200b}'..='\u{200f}')
-    })
+    });
+    let guarded = text
+        .strip_prefix('\'')
+        .filter(|rest| rest.starts_with(|c: char| c.is_ascii_digit() || c == '-'));
+    guarded.map_or(text, |rest| rest.strip_suffix('\'').unwrap_or(rest))
 }

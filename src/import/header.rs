@@ -5,7 +5,7 @@ use super::{
     grid::{Grid, Row},
     labels::{self, Topic},
     limits::HEADER_ROWS,
-    number::{is_number, starts_as_number},
+    number::{is_number, starts_as_number, whole_number},
     options::Options,
     stamp,
     words::{self, TimeHeading, fold},
@@ -26,7 +26,8 @@ pub(super) struct Header {
 
 impl Header {
     pub(super) fn find(grid: &Grid, options: &Options) -> Result<Self> {
-        let search = Search { grid, named: options.time_columns.first().map(|it| fold(it)) };
+        let named = options.time_columns.first().map(|it| fold(it));
+        let search = Search { grid, named, names_parts: options.time_columns.len() >= 3 };
         let found = search.by_heading().or_else(|| search.by_content());
         let (anchor, first_valued) = found.ok_or_else(|| no_times(grid))?;
         let is_names = |&index: &usize| {
@@ -59,7 +60,9 @@ fn is_time(text: &str) -> bool {
 /// Its searches give the anchor and the first row that has both a time and a number.
 struct Search<'a> {
     grid: &'a Grid,
+    /// The first `--time-column`, which is the year's if three or more are named.
     named: Option<String>,
+    names_parts: bool,
 }
 
 impl Search<'_> {
@@ -70,11 +73,12 @@ impl Search<'_> {
     }
 
     fn by_heading(&self) -> Option<(usize, usize)> {
-        let is_year = |text: &str| matches!(text.len(), 2 | 4) && text.parse::<u16>().is_ok();
+        let is_year =
+            |text: &str| whole_number(text).is_some_and(|it| stamp::midnight(it, 1, 1).is_some());
         self.grid.rows(0..HEADER_ROWS).enumerate().find_map(|(index, row)| {
             let texts = row.cells().filter(|cell| !starts_as_number(cell.text));
             texts.filter(|cell| self.is_time_heading(cell.text)).find_map(|heading| {
-                let holds_years = words::YEAR.has(&fold(heading.text));
+                let holds_years = self.names_parts || words::YEAR.has(&fold(heading.text));
                 let fits = |text: &str| if holds_years { is_year(text) } else { is_time(text) };
                 let mut below = self.grid.rows(index + 1..index + 1 + LOOK_AHEAD);
                 let first = index + 1 + below.position(|row| fits(row.text(heading.column)))?;

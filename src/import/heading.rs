@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use super::{
-    number::is_missing_word,
+    number::{is_missing_word, plain_characters},
     step,
     words::{Words, fold, tidy},
 };
-use crate::model::{Pollutant, Step, Unit};
+use crate::model::{Pollutant, Unit};
 
 /// These say nothing that the pollutant's name does not.
 const FILLER: Words = Words(
@@ -33,7 +33,7 @@ pub(super) struct Heading {
     /// The pollutant of "Daily Max 8-hour Ozone", which no rule may take for a daily mean.
     pub(super) maximum_of: Option<Pollutant>,
     pub(super) unit: Option<Unit>,
-    pub(super) step: Option<Step>,
+
     /// What stands before and after the pollutant, if it says anything: a station or an instrument.
     pub(super) before: Option<String>,
     pub(super) after: Option<String>,
@@ -43,11 +43,15 @@ pub(super) struct Heading {
 
 impl Heading {
     pub(super) fn parse(text: &str) -> Self {
-        let text = tidy(&without_tags(text));
+        let text = tidy(&without_tags(&plain_characters(text)));
         let (name, unit) = split_unit(&text);
         let mut heading = Self { unit, name: name.to_owned(), ..Self::default() };
         let words = word_ranges(name);
-        let Some((pollutant, found)) = find_pollutant(name, &words) else { return heading };
+        // A unit leaves no doubt that "Old Town CO" is the gas.
+        let mut shouted = words.iter().filter(|at| ["CO", "NO"].contains(&&name[at.start..at.end]));
+        let gas = shouted.next_back().filter(|_| heading.unit.is_some());
+        let gas = gas.and_then(|at| Some((Pollutant::known(&name[at.clone()])?, at.clone())));
+        let Some((pollutant, found)) = find_pollutant(name, &words).or(gas) else { return heading };
         let (before, after) = (&name[..found.start], &name[found.end..]);
         let after = without_synonym(after, &pollutant);
         if is_derived(before, after) {
@@ -55,10 +59,14 @@ impl Heading {
             heading.maximum_of = fold(name).contains("max").then_some(pollutant);
             return heading;
         }
-        heading.step = word_ranges(after).into_iter().find_map(|at| step::parse(&after[at]));
         (heading.before, heading.after) = (meaningful(before), meaningful(after));
         heading.pollutant = Some(pollutant);
         heading
+    }
+
+    /// A known pollutant and nothing else.
+    pub(super) fn is_plain(&self) -> bool {
+        self.pollutant.is_some() && self.before.is_none() && self.after.is_none()
     }
 
     /// The known pollutant, or else whatever the text calls the quantity.

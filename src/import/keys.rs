@@ -116,13 +116,15 @@ impl Keys {
             Some(format!("{:0>digits$}", without_point_zero(&code)))
         });
         let instrument = self.instrument.iter().filter_map(|&column| row.cell(column));
-        let unusual = instrument.filter(|cell| !publisher.usual_instrument.has(&fold(cell.text)));
+        let unusual = instrument
+            .filter(|cell| !publisher.usual_instrument.has(&fold(without_point_zero(cell.text))));
         let text = |column: Option<usize>| column.map_or("", |column| row.text(column));
         // The EEA gives a code as the end of an address.
-        let code = fold(text(self.pollutant).rsplit('/').next().unwrap_or_default());
+        let code =
+            fold(without_point_zero(text(self.pollutant)).rsplit('/').next().unwrap_or_default());
         let heading = Heading::parse(text(self.pollutant));
-        let is_plain = heading.before.is_none() && heading.after.is_none();
-        let variant = heading.pollutant.as_ref().filter(|_| !is_plain && publisher.name.is_none());
+        let variant =
+            heading.pollutant.as_ref().filter(|_| !heading.is_plain() && publisher.name.is_none());
         let instrument = unusual.map(|cell| tidy(without_point_zero(cell.text)));
         let instrument = instrument.chain(variant.map(|_| heading.name.clone()));
         Group {

@@ -42,10 +42,7 @@ pub(super) fn label(text: &str) -> Option<Topic> {
 pub(super) fn topic(row: Row<'_>, anchor: usize) -> Option<Topic> {
     let texts = row.cells().filter(|cell| cell.column != anchor).map(|cell| cell.text);
     let is_bracketed = |text: &str| text.starts_with(['(', '[']) || is_missing_word(text);
-    let is_pollutant = |text: &str| {
-        let heading = Heading::parse(text);
-        heading.pollutant.is_some() && heading.before.is_none() && heading.after.is_none()
-    };
+    let is_pollutant = |text: &str| Heading::parse(text).is_plain();
     label(row.text(anchor)).or_else(|| {
         texts.clone().next()?;
         if texts.clone().any(|text| known_unit(text).is_some()) || texts.clone().all(is_bracketed) {
@@ -141,7 +138,7 @@ fn band<'a>(row: Row<'a>, header: Header, names: Option<Row<'_>>) -> Option<Band
     let texts: Vec<_> = kept.map(|cell| (cell.column, cell.text)).collect();
     let spreads = is_above && (topic != Some(Topic::Unit) || texts.len() == 1);
     let is_far = names.is_some_and(|names| row.line + 5 < names.line);
-    let has_unknown_label = is_far || row.cell(label_column).is_some();
+    let has_unknown_label = is_far || first.column == 0 || row.cell(label_column).is_some();
     (!texts.is_empty()).then_some(Band { topic, texts, spreads, has_unknown_label })
 }
 

@@ -8,7 +8,7 @@ use super::{
     header::Header,
     keys::Keys,
     labels::{Labels, Topic},
-    number::is_number,
+    number::starts_as_number,
     options::Options,
     publisher::Publisher,
     time_columns::TimeColumns,
@@ -44,10 +44,7 @@ impl<'a> Layout<'a> {
             Some(Topic::Station) => Keys::default(),
             _ => Keys::take(&mut columns, publisher, options)?,
         };
-        let has_names = header.names.is_some();
-        let choice =
-            Chooser { columns: &columns, labels: &labels, keys: &keys, options, has_names }
-                .choose()?;
+        let choice = Chooser::new(&columns, &labels, &keys, options).choose()?;
         let layout = Self {
             stamps: time.stamp.heading.edge.or(labels.stamps).or(publisher.stamps),
             offset: time
@@ -69,9 +66,12 @@ impl<'a> Layout<'a> {
         Ok(layout)
     }
 
+    fn is_channel(&self, column: usize) -> bool {
+        self.channels.binary_search_by_key(&column, |it| it.column).is_ok()
+    }
+
     fn is_read(&self, column: usize) -> bool {
-        let is_channel = self.channels.binary_search_by_key(&column, |it| it.column).is_ok();
-        is_channel || !self.columns.is_free(column)
+        self.is_channel(column) || !self.columns.is_free(column)
     }
 
     /// An unquoted `12,5` between commas is two cells, and pushes the rest of its row to the right.
@@ -85,14 +85,15 @@ impl<'a> Layout<'a> {
             return Ok(());
         }
         let is_whole = |text: &str| text.parse::<i64>().is_ok();
-        let is_cut = |row: Row<'_>, column| {
-            let is_too_long = grid.separator == Some(b' ');
-            is_too_long || (is_whole(row.text(column)) && is_whole(row.text(column + 1)))
+        let is_cut = |row: &Row<'_>| {
+            let mut readings = row.cells().filter(|cell| self.is_channel(cell.column));
+            readings.any(|cell| match grid.separator {
+                Some(b' ') => starts_as_number(cell.text),
+                _ => is_whole(cell.text) && is_whole(row.text(cell.column + 1)),
+            })
         };
         let rows = grid.rows(self.header.first_data..grid.height());
-        let mut long = rows
-            .filter(|row| row.cell(beyond).is_some() && row.cells().any(|it| is_number(it.text)));
-        match long.find(|&row| self.channels.iter().any(|it| is_cut(row, it.column))) {
+        match rows.filter(|row| row.cell(beyond).is_some()).find(is_cut) {
             None => Ok(()),
             Some(row) => {
                 let message = format!(

@@ -160,5 +160,5 @@ pub(crate) fn read(
     if series.is_empty() {
         return Err(refusal(warnings.pop().unwrap_or_else(|| "no file was named".to_owned())));
     }
-    Ok(Files { series, tables, warnings })
+    Ok(Files { series, tables, warnings: fault::without_repeats(warnings) })
 }

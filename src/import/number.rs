@@ -24,6 +24,8 @@ const MISSING_WORDS: &[&str] = &[
     "nodata",
     "no_data",
     "missing",
+    "unavailable",
+    "invalid",
     "-",
     "--",
     "---",
@@ -52,6 +54,12 @@ pub(super) fn is_missing_word(text: &str) -> bool {
 pub(super) fn is_number(text: &str) -> bool {
     let text = plain_characters(text);
     [DecimalMark::Point, DecimalMark::Comma].into_iter().any(|mark| parse(&text, mark).is_some())
+}
+
+/// A count or a code such as 7, or the 7.0 that a data frame makes of it.
+pub(super) fn whole_number(text: &str) -> Option<i64> {
+    let whole = text.strip_suffix(".0").or(text.strip_suffix(",0")).unwrap_or(text);
+    whole.parse::<u32>().ok().map(i64::from)
 }
 
 /// Whether this was probably meant as a number or a date, even if it is mistyped.
@@ -260,7 +268,12 @@ impl Unreadable {
                     "expected a number, found the date {text}, which a spreadsheet may have made of one"
                 )
             }
-            Self::NotANumber if cell.text.parse::<f64>().is_ok_and(|it| it.abs() >= 1e9) => {
+            Self::NotANumber
+                if cell
+                    .text
+                    .parse::<f64>()
+                    .is_ok_and(|it| (1e9..f64::INFINITY).contains(&it.abs())) =>
+            {
                 format!(
                     "{text} is too large for a reading; if it means no reading, pass it to --missing"
                 )

@@ -5,7 +5,7 @@ use super::{
     fault::{Fault, Place, Remarks, Result},
     grid::{Grid, Kind, Row},
     header::Header,
-    number::{is_number, starts_as_number},
+    number::{is_number, starts_as_number, whole_number},
     options::DateOrder,
     stamp::{self, Clock, DAY, HOUR, MINUTE, SECOND},
     time_columns::{DateColumns, Moment, TimeColumns},
@@ -139,7 +139,7 @@ impl<'a> TimeReader<'a> {
             other(&self.end).map(|end| end.universal().saturating_sub(stamp.universal()));
         let ahead = other(&self.universal).map(|utc| stamp.local().saturating_sub(utc.local()));
         if let Some(ahead) =
-            ahead.filter(|ahead| (-DAY..DAY).contains(ahead) && ahead % MINUTE == 0)
+            ahead.filter(|ahead| (-DAY..DAY).contains(ahead) && ahead % (15 * MINUTE) == 0)
         {
             stamp.set_offset((ahead / SECOND) as i32);
         }
@@ -176,14 +176,16 @@ fn judge_untimed(
     remarks: &mut Remarks<'_>,
 ) -> Result<()> {
     let (text, place): (&str, Place) = (row.text(column), row.place(column));
-    let first_word = |text: &str| text.split(' ').next().map(fold).unwrap_or_default();
-    let is_summary = row.cells().any(|cell| words::SUMMARY.has(&first_word(cell.text)));
-    if starts_as_number(text) || !(is_summary || is_below) {
+    let mut labels = text.split(' ').chain(row.cells().map(|cell| cell.text));
+    if labels.any(|label| words::SUMMARY.has(&fold(label))) {
+        return Ok(());
+    }
+    if starts_as_number(text) || !is_below {
         remarks.invalid(place, || match text {
             "" => "the row has a reading but no time".to_owned(),
             _ => format!("expected a date or time, found {}", quoted(text)),
         })?;
-    } else if !is_summary {
+    } else {
         remarks.warn_at(place, "the row has numbers but no time, and is taken for a footer");
     }
     Ok(())
@@ -206,13 +208,6 @@ fn scale<'a>(rows: impl Iterator<Item = Row<'a>> + Clone, column: usize) -> Scal
 
 fn bare_number(text: &str) -> Option<f64> {
     text.replace(',', ".").parse().ok().filter(|number: &f64| *number >= 0.0)
-}
-
-/// 7, or the 7.0 that a data frame makes of it.
-fn whole_number(text: &str) -> Option<i64> {
-    bare_number(text)
-        .filter(|number| number.fract() == 0.0 && *number < 1e4)
-        .map(|number| number as i64)
 }
 
 impl MomentReader {
@@ -258,7 +253,7 @@ impl MomentReader {
         let nanos = match self.scale {
             Scale::Days => bare_number(text).map(stamp::day_fraction),
             Scale::Hundreds => whole_number(text)
-                .filter(|n| n % 100 < 60)
+                .filter(|&n| n <= 2_400 && n % 100 < 60)
                 .map(|n| n / 100 * HOUR + n % 100 * MINUTE),
             Scale::Hours => {
                 whole_number(text).filter(|&hours| hours <= 24).map(|hours| hours * HOUR)

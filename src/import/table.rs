@@ -145,9 +145,9 @@ impl GroupReader<'_> {
         };
         let channels = &self.layout.channels;
         let step_of = |channel: &Channel| {
-            // "PM10 24h" over hourly rows is a running mean, not a day's.
+            // Rows outweigh a header that was left as it was when hours were averaged to days.
             let fits = |step: &Step| {
-                *step < Step::DAY || shown >= Some(Step::DAY) || group.times.len() < 2
+                (*step >= Step::DAY) == (shown >= Some(Step::DAY)) || group.times.len() < 2
             };
             let step = self.options.step.or(group.step).or(channel.step.filter(fits)).or(shown);
             self.selection.takes(group, channel).then_some(step)

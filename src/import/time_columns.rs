@@ -3,6 +3,7 @@
 use super::{
     columns::{Column, Columns},
     fault::{Fault, Result, listed},
+    number::whole_number,
     options::Options,
     stamp::{self, Written},
     words::{self, TimeHeading, Words},
@@ -77,7 +78,7 @@ impl TimeColumns {
             is_start && it.heading == TimeHeading { edge: Some(Stamps::End), ..stamp.heading }
         };
         let is_its_twin = |it: &&Moment| {
-            stamp.heading.is_local
+            stamp.heading.offset.is_none()
                 && it.heading.offset == Some(0)
                 && it.heading.edge == stamp.heading.edge
         };
@@ -115,7 +116,8 @@ fn rank(moment: &Moment, columns: &Columns<'_>, named: &[usize]) -> impl Ord + u
     let is_headed = moment.date != DateColumns::One(column.index)
         || TimeHeading::parse(column.heading).is_some();
     let TimeHeading { edge, is_local, offset } = moment.heading;
-    let is_date_only = moment.clock.is_none() && !has_clock(column);
+    let is_timed = has_clock(column) || is_local || edge == Some(Stamps::Start);
+    let is_date_only = moment.clock.is_none() && !is_timed;
     let is_named = named.contains(&column.index);
     (
         !is_named,
@@ -150,8 +152,11 @@ fn moments(columns: &Columns<'_>, named: &[usize], anchor: usize) -> Vec<Moment>
         let has_enough = dates * 2 > column.sample.len() || (dates > 0 && column.index == anchor);
         is_numeric || (has_enough && !is_clock)
     };
-    let whole = |column: &Column<'_>| column.mostly(|text| text.parse::<u16>().is_ok());
+    let whole = |column: &Column<'_>| column.mostly(|text| whole_number(text).is_some());
     let parts = || {
+        if let [year, month, day, ..] = *named {
+            return Some(DateColumns::Parts { year, month, day });
+        }
         let is_month =
             |it: &Column<'_>| whole(it) || it.mostly(|it| stamp::parse_month(it).is_some());
         let (year, day) = (columns.find(words::YEAR, whole)?, columns.find(words::DAY, whole)?);
@@ -179,7 +184,8 @@ fn with_clock(
     let used = moment.columns();
     let candidates =
         columns.free().filter(|it| !used.contains(&it.index) && !dates.contains(&it.index));
-    let clocks = candidates.filter_map(|column| Some((column, clock_heading(column, named)?)));
+    let clocks =
+        candidates.filter_map(|column| Some((column, clock_heading(column, named, date)?)));
     let best = clocks.min_by_key(|(column, it)| {
         let is_end = it.unwrap_or_default().edge == Some(Stamps::End);
         let is_other_clock = it.unwrap_or_default().offset != heading.offset;
@@ -197,9 +203,11 @@ fn with_clock(
     let sixtieths = |words: Words| {
         let fits = |it: &Column<'_>| {
             !used.contains(&it.index)
-                && it.sample.iter().all(|text| text.parse::<u8>().is_ok_and(|n| n < 60))
+                && it.sample.iter().all(|text| whole_number(text).is_some_and(|n| n < 60))
         };
-        columns.find(words, fits).filter(|_| clock.mostly(|text| text.len() <= 2))
+        columns
+            .find(words, fits)
+            .filter(|_| clock.mostly(|text| whole_number(text).is_some_and(|n| n <= 24)))
     };
     moment.minute = sixtieths(words::MINUTE);
     moment.second = moment.minute.and(sixtieths(words::SECOND));
@@ -207,19 +215,31 @@ fn with_clock(
 }
 
 /// `Some` if the column holds times of day, with what its heading says if that is about time.
-fn clock_heading(column: &Column<'_>, named: &[usize]) -> Option<Option<TimeHeading>> {
+fn clock_heading(
+    column: &Column<'_>,
+    named: &[usize],
+    date: DateColumns,
+) -> Option<Option<TimeHeading>> {
     let is_hour = words::HOUR.has(&column.folded) || named.contains(&column.index);
     let heading = TimeHeading::parse(column.heading).or(is_hour.then(TimeHeading::default));
     let is_clock =
         |text: &str| stamp::parse_span(text).or_else(|| stamp::parse_clock(text)).is_some();
+    let has_colons = column.mostly(|text| text.contains(':') && is_clock(text));
     let fits = match heading {
         // "Day" beside a whole date is the day of the month or of the week.
         Some(_) if words::DAY.has(&column.folded) => false,
-        Some(_) if column.folded.len() < 3 => {
-            column.sample.iter().all(|text| text.parse::<u8>().is_ok_and(|n| n <= 24))
+        // "Hours" beside a daily mean are those that went into it.
+        Some(_) if column.folded == "hours" && !named.contains(&column.index) => has_colons,
+        // Beside a whole date, "H" and "TO" are more likely stations.
+        Some(_)
+            if column.folded.len() < 3
+                && column.folded != "hr"
+                && !named.contains(&column.index) =>
+        {
+            is_hour && matches!(date, DateColumns::Parts { .. }) || has_colons
         }
         Some(_) => column.is_numeric() && column.folded != "data",
-        None => column.mostly(|text| text.contains(':') && is_clock(text)),
+        None => has_colons,
     };
     fits.then_some(heading)
 }

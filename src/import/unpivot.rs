@@ -2,7 +2,7 @@
 
 use super::{
     fault::{Place, Result},
-    grid::{Grid, Kind, Row},
+    grid::{Cell, Grid, Kind, Row},
     limits::HEADER_ROWS,
     number::is_number,
     stamp,
@@ -31,42 +31,50 @@ pub(super) fn unpivot(grid: Grid) -> Result<Grid> {
         .filter_map(|(index, row)| hours(index, row).or_else(|| dates(index, row)))
         .find(heads_readings);
     let Some(across) = found else { return Ok(grid) };
-    let is_across = |column: usize| {
-        let has = |column| across.times.binary_search_by_key(&column, |it| it.0).is_ok();
-        has(column) || (across.has_flags && column > 0 && has(column - 1))
-    };
-    let names = grid.row(across.row);
-    let kept: Vec<usize> = (0..grid.width())
-        .filter(|&it| !is_across(it) && (it == 0 || names.cell(it).is_some()))
-        .collect();
     let mut long = Grid::default();
     for row in grid.rows(0..across.row) {
         row.cells().try_for_each(|cell| long.push(row.place(cell.column), cell.kind, cell.text))?;
     }
-    let mut push_row = |row: Row<'_>, more: [(Kind, &str); 3]| {
+    // The three new columns come after the old, whose own places stay empty.
+    let mut push_row = |line, kept: &[Cell<'_>], new: [(Kind, &str); 3]| {
         long.start_row();
-        let cell =
-            |&column: &usize| row.cell(column).map_or((Kind::Text, ""), |it| (it.kind, it.text));
-        let mut cells = kept.iter().map(cell).chain(more).enumerate();
-        cells.try_for_each(|(column, (kind, text))| {
-            long.push(Place { line: row.line, column }, kind, text)
-        })
+        let new = new.into_iter().zip(grid.width()..).map(|((kind, text), column)| Cell {
+            text,
+            kind,
+            column,
+        });
+        let mut cells = kept.iter().copied().chain(new);
+        cells.try_for_each(|it| long.push(Place { line, column: it.column }, it.kind, it.text))
     };
-    let flag_heading = if across.has_flags { "valid" } else { "" };
-    push_row(names, [across.heading, "value", flag_heading].map(|text| (Kind::Text, text)))?;
+    let names = grid.row(across.row);
+    let headings = [across.heading, "value", if across.has_flags { "valid" } else { "" }];
+    push_row(names.line, &across.kept(names), headings.map(|text| (Kind::Text, text)))?;
     for row in grid.rows(across.row + 1..grid.height()) {
-        for cell in row.cells() {
-            let Ok(at) = across.times.binary_search_by_key(&cell.column, |it| it.0) else {
-                continue;
-            };
+        let kept = across.kept(row);
+        for (cell, time) in row.cells().filter_map(|it| Some((it, across.time(it.column)?))) {
             let flag = if across.has_flags { row.text(cell.column + 1) } else { "" };
             push_row(
-                row,
-                [(Kind::Text, &across.times[at].1), (cell.kind, cell.text), (Kind::Text, flag)],
+                row.line,
+                &kept,
+                [(Kind::Text, time), (cell.kind, cell.text), (Kind::Text, flag)],
             )?;
         }
     }
     Ok(long)
+}
+
+impl Across {
+    fn time(&self, column: usize) -> Option<&str> {
+        let found = self.times.binary_search_by_key(&column, |it| it.0).ok()?;
+        Some(&self.times[found].1)
+    }
+
+    /// The cells that each new row repeats.
+    fn kept<'a>(&self, row: Row<'a>) -> Vec<Cell<'a>> {
+        let is_flag =
+            |column: usize| self.has_flags && column > 0 && self.time(column - 1).is_some();
+        row.cells().filter(|it| self.time(it.column).is_none() && !is_flag(it.column)).collect()
+    }
 }
 
 /// Ends the search, so that a row of readings is never taken for a header.

@@ -32,9 +32,9 @@ impl Words {
 }
 
 pub(super) const STATION: Words = Words(
-    "airqualitystationeoicode stationeoicode eoicode kodstacji stationcode sitecode stationid
+    "airqualitystationeoicode stationeoicode eoicode kodstacji stationcode stationscode codestation sitecode codesite stationid
      siteid aqsid locationid idstacji station site stacja airqualitystation stationnumber stationno
-     sitenumber sitenum stationname sitename nazwastacji localsitename monitoringstation
+     sitenumber sitenum stationname stationsname sitename nomsite nazwastacji localsitename monitoringstation
      monitoringsite messstation messstelle estacion stazione samplingpoint samplingpointid sensorid
      sensorindex deviceid monitorid locationname",
 );
@@ -49,7 +49,7 @@ pub(super) const POLLUTANT: Words = Words(
      inquinante pollutantid pollutantcode airpollutantcode variable measurand substance",
 );
 pub(super) const VALUE: Words = Words(
-    "value concentration samplemeasurement arithmeticmean rawconc rawconcentration conc wartosc
+    "value valuenumeric concentration samplemeasurement arithmeticmean rawconc rawconcentration conc wartosc
      stezenie wynik pomiar measurement measuredvalue reading result wert messwert valeur valor
      valore values val level mean average avg dailymean hourlymean pollutantavg median data",
 );
@@ -61,8 +61,9 @@ pub(super) const STEP: Words =
     Words("averagingtime averagingperiod aggtype aggregation czasusredniania duration resolution");
 pub(super) const ZONE: Words = Words("timezone tz utcoffset strefaczasowa");
 /// Over such a column 1 and "yes" mean valid.
-pub(super) const VALIDITY: Words =
-    Words("validity valid isvalid validityflag validflag waznosc wazny poprawny validite");
+pub(super) const VALIDITY: Words = Words(
+    "validity valuevalidity valid isvalid validityflag validflag waznosc wazny poprawny validite",
+);
 /// Over such a column 1 and "yes" mean invalid.
 pub(super) const INVALIDITY: Words = Words("invalid isinvalid invalidflag");
 pub(super) const FLAG: Words = Words(
@@ -72,10 +73,16 @@ pub(super) const FLAG: Words = Words(
 /// Numbers that describe a row or a station and are no readings.
 pub(super) const DESCRIPTIVE: Words = Words(
     "nr lp id index idx row rowid record recordid entryid objectid unnamed0 lat latitude lon lng
-     long longitude sitelatitude sitelongitude alt altitude elevation easting northing x y
+     long longitude sitelatitude sitelongitude alt altitude elevation easting northing
      szerokoscgeograficzna dlugoscgeograficzna week weekday dayofweek dayofyear doy quarter season
-     count n verification datacapture coverage remarks remark comment comments note notes uwagi
+     count verification datacapture coverage remarks remark comment comments note notes uwagi
      kodstanowiska sitetype zone region agglomeration localauthority",
+);
+/// Descriptive in a long table, but in a wide one these could be stations.
+pub(super) const DESCRIPTIVE_IF_LONG: Words = Words("x y z n code location sensor device monitor");
+pub(super) const METHOD: Words = Words(
+    "a b atm cf cf1 alt env standard raw corrected calibrated cal ref reference sensor teom fdms bam
+     fidas gravimetric indoor outdoor",
 );
 pub(super) const WEATHER: Words = Words(
     "t temp temperature temperatura airtemp rh humidity relativehumidity wilgotnosc pres pressure
@@ -103,7 +110,7 @@ const END: Words = Words("ending end until to koniec do bis fin");
 const UNIVERSAL: Words = Words("utc gmt");
 const LOCAL: Words = Words("local lokalny lst lt");
 const BESIDE_TIME: Words = Words(
-    "measurement measured reading sampling sample observation observed recorded created interval
+    "measurement measured reading sampling sample observation observed recorded interval
      pomiaru stamp seconds millis iso cest cet and of at ms de i s",
 );
 
@@ -127,7 +134,7 @@ impl TimeHeading {
             let lists = [TIME, START, END, UNIVERSAL, LOCAL, BESIDE_TIME];
             let words = lists.into_iter().flat_map(Words::iter);
             let word = words.filter(|word| rest.starts_with(word)).max_by_key(|word| word.len())?;
-            is_time |= !BESIDE_TIME.has(word) || word == "created";
+            is_time |= !BESIDE_TIME.has(word);
             found.note(word);
             rest = &rest[word.len()..];
         }

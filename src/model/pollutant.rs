@@ -29,8 +29,9 @@ pub(crate) struct Pollutant(Box<str>);
 impl Pollutant {
     /// The usual pollutant that the whole of `text` names, in English or Polish.
     pub(crate) fn known(text: &str) -> Option<Self> {
-        // Without its point this would be PM10.
-        let folded = fold(&text.replace("1.0", "1").replace("1,0", "1").replace("1_0", "1"));
+        // Without its point "PM1.0" would be PM10.
+        let whole = [".0", ",0", "_0"].iter().find_map(|zero| text.strip_suffix(zero));
+        let folded = fold(whole.unwrap_or(text));
         let found = KNOWN.iter().find(|(_, spellings)| spellings.contains(&folded.as_str()));
         found.map(|&(name, _)| Self(name.into()))
     }
@@ -82,6 +83,7 @@ mod tests {
             ("pm2_5", "PM2.5"),
             ("Pył zawieszony PM2,5", "PM2.5"),
             ("PM1.0", "PM1"),
+            ("pm10.0", "PM10"),
             ("NO₂", "NO2"),
             ("Tlenek węgla", "CO"),
             ("Radon", "Radon"),

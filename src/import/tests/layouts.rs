@@ -24,6 +24,8 @@ fn a_heading_gives_its_station_pollutant_and_unit() {
         ("PM10 (TEOM)", "f/PM10/1d/TEOM", "µg/m³"),
         ("Rynek - pył zawieszony PM2,5 (ug/m3)", "Rynek/PM2.5/1d", "µg/m³"),
         ("Rynek-SO2-24g", "Rynek/SO2/1d", "?"),
+        ("Old Town CO 1h average [ppm]", "Old Town/CO/1d", "ppm"),
+        ("PM10 particulate matter (Hourly measured)", "f/PM10/1d", "µg/m³"),
         ("Value", "f/value/1d", "?"),
     ] {
         let files = plain(format!("date;{heading}\n2024-03-01;1\n"));
@@ -46,16 +48,44 @@ fn two_columns_of_one_pollutant_stay_two_series() {
         plain(format!("date,PM10,PM10{row}")).values(),
         ["f/PM10/1d [1]", "f/PM10/1d/2 [2]"]
     );
-    let by_station = ["A/PM10/1d [1]", "B/PM10/1d [2]"];
+    let by_method = ["f/PM10/1d/atm [1]", "f/PM10/1d/cf_1 [2]"];
+    assert_eq!(plain(format!("date,pm10_atm,pm10_cf_1{row}")).values(), by_method);
+    let by_station = ["C/PM10/1d [1]", "D/PM10/1d [2]"];
     for header in [
-        "date,PM10_A,PM10_B",
-        "date,A PM10,B PM10",
-        ",A,B\ndate,PM10,PM10",
-        "date,PM10,PM10\n,A,B",
-        ",PM10,\ndate,A,B",
+        "date,PM10_C,PM10_D",
+        "date,C PM10,D PM10",
+        ",C,D\ndate,PM10,PM10",
+        "date,PM10,PM10\n,C,D",
+        ",PM10,\ndate,C,D",
     ] {
         assert_eq!(plain(format!("{header}{row}")).values(), by_station, "{header}");
     }
+}
+
+#[test]
+fn a_merged_heading_covers_the_columns_below_it() {
+    let expected = ["A/NO2/1d [2]", "A/PM10/1d [1]", "B/NO2/1d [4]", "B/PM10/1d [3]"];
+    for header in ["date,A,,B,\n,PM10,NO2,PM10,NO2", ",A,,B,\ndate,PM10,NO2,PM10,NO2"] {
+        assert_eq!(plain(format!("{header}\n2024-03-01,1,2,3,4\n")).values(), expected, "{header}");
+    }
+    let flagged = plain("date,PM10,\n,Value,Status\n2024-03-01,1,ok\n2024-03-02,2,invalid\n");
+    assert_eq!(flagged.values(), ["f/PM10/1d [1]"]);
+}
+
+#[test]
+fn no_station_is_lost_for_its_name() {
+    let names = ["H", "N", "X", "TO", "City", "Unit 2", "Air quality", "Denver CO", "Site no 4"];
+    let files =
+        plain(format!("date,{}\n2024-03-01{}\n", names.join(","), ",7".repeat(names.len())));
+    let mut expected = names.map(|name| format!("{name}/value/1d [7]"));
+    expected.sort();
+    assert_eq!(files.values(), expected);
+}
+
+#[test]
+fn a_title_over_the_first_column_is_no_station() {
+    let files = plain("Report\nNo,year,month,day,pm10\n1.0,2024.0,3.0,1.0,7.0\n");
+    assert_eq!(files.values(), ["f/PM10/1d [7]"]);
 }
 
 #[test]
@@ -65,6 +95,31 @@ fn titles_may_name_the_station_the_pollutant_and_the_unit() {
     );
     assert_eq!(files.values(), ["Rynek/NO2/1d [7]"]);
     assert_eq!(files.only().conventions(), "ppb UTC start");
+}
+
+#[test]
+fn headings_outweigh_a_title_that_lists_pollutants() {
+    let files = plain(
+        "Parameter,\"PM10,NO\"\n\ndate,PM10,NO\n2024-03-01,1,3\n2024-03-02,2,4\n2024-03-03,2,5\n",
+    );
+    assert_eq!(files.values(), ["f/NO/1d [3, 4, 5]", "f/PM10/1d [1, 2, 2]"]);
+}
+
+#[test]
+fn a_long_table_with_no_clear_column_of_readings_is_refused() {
+    assert_refused(
+        "site,parameter,date,a1,b2\nA,no2,2024-03-01,1,2\n",
+        &Options::default(),
+        &["\"a1\", \"b2\"", "--column"],
+    );
+}
+
+#[test]
+fn a_count_of_hours_is_no_time_of_day() {
+    assert_eq!(
+        plain("date,pm10,hours\n2024-03-01,1,24\n2024-03-02,2,19\n").values(),
+        ["f/PM10/1d [1, 2]"]
+    );
 }
 
 #[test]

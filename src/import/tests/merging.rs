@@ -87,6 +87,14 @@ fn winter_and_summer_files_share_one_zone() {
 }
 
 #[test]
+fn a_warning_that_many_files_draw_is_given_once() {
+    let text = "date,pm10,temp\n2024-03-01,1,2\n";
+    let files = together(&[("a.csv", text), ("b.csv", text), ("c.csv", text)]).unwrap();
+    assert_eq!(files.warnings.len(), 1);
+    files.assert_warns("likewise in 2 other places");
+}
+
+#[test]
 fn long_names_are_shortened_and_stay_distinct() {
     let long = "ż".repeat(150);
     let files = plain(format!("date,{long}a,{long}b\n2024-03-01,1,2\n"));

@@ -91,6 +91,12 @@ fn uk_air_has_sites_above_and_units_beside_its_readings() {
 }
 
 #[test]
+fn uk_air_daily_means_of_hourly_measurements_are_daily() {
+    let text = "All Data GMT hour ending\n,Alpha,\nDate,PM10 particulate matter (Hourly measured),Status\n2024-01-01,5,V ugm-3\n";
+    assert_reads(text, "UK-AIR", &["Alpha/PM10/1d [5]"], "µg/m³ UTC start", "2024-01-01T00:00:00Z");
+}
+
+#[test]
 fn london_air_has_the_day_first() {
     let text = "Site,Species,ReadingDateTime,Value,Units,Provisional or Ratified\nZZ1,NOX,01/02/2020 00:00,5,ug m-3 as NO2,R\nZZ1,NOX,02/02/2020 00:00,6,ug m-3 as NO2,P\n";
     assert_reads(

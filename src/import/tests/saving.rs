@@ -19,7 +19,7 @@ fn assert_as_clean(bytes: impl AsRef<[u8]>) {
 
 #[test]
 fn separators_quotes_and_line_ends_change_nothing() {
-    for separator in [";", "\t", "|", ", ", " ; ", "\",\""] {
+    for separator in [";", "\t", "|", ", ", ",\t", " ; ", "\",\""] {
         let quote = if separator.contains('"') { "\"" } else { "" };
         let lines =
             CLEAN.lines().map(|line| format!("{quote}{}{quote}", line.replace(',', separator)));

@@ -46,6 +46,7 @@ fn a_time_may_be_spread_over_columns() {
         ("Godzina,Data", "14:30-15:00,13.03.2024"),
         ("date,time", "2024-03-13 00:00:00,1430"),
         ("date,time", "45364,0.604166666666667"),
+        ("Datum,Uhrzeit", "'13.03.2024','14:30'"),
         ("date,hour,minute", "20240313,14,30"),
         ("Rok,Miesiąc,Dzień,Godzina,Minuta", "2024,3,13,14,30"),
         ("modified,year,month,day,time", "2025-01-01,2024,Mar,13,2:30 PM"),
@@ -53,6 +54,19 @@ fn a_time_may_be_spread_over_columns() {
         let files = plain(format!("{header},pm10\n{time},1\n"));
         assert_eq!(files.only().instants(), ["2024-03-13T14:30:00Z"], "{time}");
     }
+}
+
+#[test]
+fn a_time_of_saving_is_not_the_time_of_a_reading() {
+    let files = plain("created_at,date,pm10\n2025-01-01 10:15,2024-03-01,1\n");
+    assert_eq!(files.only().instants(), ["2024-03-01T00:00:00Z"]);
+}
+
+#[test]
+fn the_parts_of_a_date_can_be_named() {
+    let named = options(|it| it.time_columns = ["v", "k", "p", "t"].map(String::from).into());
+    let files = with("t,p,k,v,pm10\n14,13,3,2024,1\n", &named);
+    assert_eq!(files.only().instants(), ["2024-03-13T14:00:00Z"]);
 }
 
 #[test]
