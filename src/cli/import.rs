@@ -39,8 +39,8 @@ pub(super) struct Args {
     #[arg(long)]
     replace: bool,
     /// Begin every series' name with this, such as pl/
-    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true, value_parser = parse_prefix)]
-    prefix: String,
+    #[arg(long, value_name = "TEXT", value_parser = parse_prefix)]
+    prefix: Option<String>,
     /// How to print the result
     #[arg(long, value_enum, default_value = "table")]
     format: Format,
@@ -61,12 +61,13 @@ fn parse_prefix(text: &str) -> Result<String, String> {
 }
 
 pub(super) async fn run(args: Args) -> Result<(), Failure> {
+    let prefix = args.prefix.unwrap_or_default();
     if args.dry_run {
-        let found = files::read(&args.paths, &args.files, &args.prefix)?;
+        let found = files::read(&args.paths, &args.files, &prefix)?;
         return Ok(detected::print(&found, args.format)?);
     }
     let client = args.server.remote()?;
-    let found = files::read(&args.paths, &args.files, &args.prefix)?;
+    let found = files::read(&args.paths, &args.files, &prefix)?;
     let bar = files::progress("Comparing", found.series.len());
     let mut plans = Vec::new();
     for series in found.series {
@@ -122,10 +123,8 @@ fn refuse_changes(plans: &[Plan], format: Format) -> Result<(), Failure> {
 
 fn warn_of_differences(plans: &[Plan], replace: bool) {
     if let Some(plan) = plans.iter().find(|plan| !plan.zone_agrees) {
-        let (name, zone) = (&plan.series.name, plan.series.metadata.zone.as_ref());
-        zone.inspect(|zone| {
-            warn(format_args!("the days of {name} begin at {zone} as stored, though these files have other offsets"));
-        });
+        let name = &plan.series.name;
+        warn(format_args!("{name} keeps its stored zone, though these files have other offsets"));
     }
     let mut blanked =
         plans.iter().flat_map(|plan| plan.blanked.iter().map(|it| (&plan.series, it)));

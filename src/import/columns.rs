@@ -105,6 +105,15 @@ impl<'a> Columns<'a> {
         &self.all
     }
 
+    /// Those that are not blank.
+    pub(super) fn headings(&self) -> impl Iterator<Item = &'a str> {
+        self.all.iter().map(|column| column.heading).filter(|heading| !heading.is_empty())
+    }
+
+    pub(super) fn have_headings(&self) -> bool {
+        self.headings().next().is_some()
+    }
+
     /// Those that have no role yet and are not empty.
     pub(super) fn free(&self) -> impl Iterator<Item = &Column<'a>> + Clone {
         self.all.iter().filter(|column| !self.taken[column.index] && !column.is_empty())
@@ -139,8 +148,7 @@ impl<'a> Columns<'a> {
             })
             .or_else(|| matching(&|column| name.parse() == Ok(column.index + 1)))
             .ok_or_else(|| {
-                let headings = self.all.iter().map(|it| it.heading).filter(|it| !it.is_empty());
-                let (name, headings) = (quoted(name), listed(headings));
+                let (name, headings) = (quoted(name), listed(self.headings()));
                 Fault::NotSelected(format!("{flag} {name} is not among its columns: {headings}"))
             })
     }

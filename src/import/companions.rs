@@ -103,12 +103,11 @@ fn attach_by_position(loose: &[&Companion], channels: &mut [Channel], columns: &
         it.column != loose[0].column && heading(it) == heading(loose[0])
     };
     let is_among = |it: &&Companion| (first..last).contains(&it.column);
-    if !loose.iter().any(is_repeated)
-        && !(loose.iter().any(is_among)
-            && channels.iter().all(|it| it.pollutant.is_some() || it.station.is_some()))
-    {
+    let are_alike = channels.iter().all(|it| it.pollutant.is_some() || it.station.is_some());
+    let are_paired = loose.iter().any(is_repeated) || (are_alike && loose.iter().any(is_among));
+    if !are_paired {
         let clearest = loose.iter().min_by_key(|it| it.role == Role::Flag(Question::Status));
-        channels.iter_mut().for_each(|channel| _ = clearest.inspect(|it| it.attach(channel)));
+        clearest.inspect(|it| channels.iter_mut().for_each(|channel| it.attach(channel)));
         return;
     }
     let leads = loose.last().is_some_and(|it| it.column < last) && loose[0].column < first;

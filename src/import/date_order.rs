@@ -50,7 +50,8 @@ struct Evidence<'a> {
     two_faced: Option<(Place, &'a str)>,
 }
 
-/// `usual` is the publisher's order. The dates themselves outweigh it, as a file may be saved again.
+/// `usual` is the publisher's order. The dates themselves outweigh it, as a file may be saved
+/// again.
 pub(super) fn decide<'a>(
     rows: impl Iterator<Item = Row<'a>> + Clone,
     column: usize,
@@ -131,7 +132,8 @@ impl Evidence<'_> {
         };
         // 24-03-01, 24-03-02 could be the 24th of March in two years, but hardly is.
         if ymd.failures == 0 && ymd.days.days() < self.trial(order).days.days() {
-            let message = "its dates have two-digit years that could come first or last; pass --date-order ymd, dmy or mdy";
+            let message = "its two-digit years could come first or last; pass --date-order ymd, \
+                           dmy or mdy";
             return Err(Fault::refused(message));
         }
         Ok(order)

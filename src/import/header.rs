@@ -165,7 +165,8 @@ fn no_times(grid: &Grid) -> Fault {
             below.line
         ),
         (None, _) => format!(
-            "found no column of dates with readings beside it among {headings}; name it with --time-column"
+            "found no column of dates with readings beside it among {headings}; \
+             name it with --time-column"
         ),
     })
 }

@@ -71,6 +71,14 @@ impl Keys {
         Ok(keys)
     }
 
+    pub(super) fn has_station(&self) -> bool {
+        !self.station.is_empty()
+    }
+
+    pub(super) fn is_long(&self) -> bool {
+        self.has_station() || self.pollutant.is_some()
+    }
+
     fn columns(&self) -> impl Iterator<Item = usize> {
         let station = self.station.iter().map(|&(column, _)| column);
         station

@@ -1,7 +1,8 @@
 //! Works out what each column of a grid is for.
 
 use super::{
-    channels::{Channel, Chooser},
+    channels::Channel,
+    choice::Choice,
     columns::Columns,
     fault::{Fault, Remarks, Result, listed},
     grid::{Grid, Row},
@@ -44,7 +45,7 @@ impl<'a> Layout<'a> {
             Some(Topic::Station) => Keys::default(),
             _ => Keys::take(&mut columns, publisher, options)?,
         };
-        let choice = Chooser::new(&columns, &labels, &keys, options).choose()?;
+        let choice = Choice::make(&columns, &labels, &keys, options)?;
         let layout = Self {
             stamps: time.stamp.heading.edge.or(labels.stamps).or(publisher.stamps),
             offset: time
@@ -120,7 +121,8 @@ impl<'a> Layout<'a> {
         if let Some(column) = unheaded.find(|it| it.is_numeric() && !self.is_read(it.index)) {
             let number = column.index + 1;
             remarks.warn(format_args!(
-                "column {number} has numbers but no heading, and is not read; --column {number} reads it"
+                "column {number} has numbers but no heading, and is not read; \
+                 --column {number} reads it"
             ));
         }
     }
@@ -130,7 +132,7 @@ impl<'a> Layout<'a> {
         let name = |column| quoted(&self.columns.get(column).name());
         let all =
             |columns: Vec<usize>| columns.into_iter().map(name).collect::<Vec<_>>().join(" + ");
-        let is_long = self.keys.pollutant.is_some() || !self.keys.station.is_empty();
+
         let values = match self.channels.as_slice() {
             [only] => name(only.column),
             many => format!("{} columns", many.len()),
@@ -147,6 +149,6 @@ impl<'a> Layout<'a> {
         ];
         let found = roles.iter().filter(|(_, columns)| !columns.is_empty());
         let roles: Vec<_> = found.map(|(role, columns)| format!("{role} in {columns}")).collect();
-        format!("{}; {}", if is_long { "long" } else { "wide" }, roles.join(", "))
+        format!("{}; {}", if self.keys.is_long() { "long" } else { "wide" }, roles.join(", "))
     }
 }

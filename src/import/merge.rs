@@ -70,7 +70,8 @@ impl Merger<'_> {
         let zone = clock.zone();
         if !clock.agrees_with(&zone) {
             self.warnings.push(format!(
-                "{}: no time zone has the offsets of {}, so its days begin at {zone}; --zone sets another",
+                "{}: no time zone has the offsets of {}, so its days begin at {zone}; \
+                 --zone sets another",
                 first.source,
                 quoted(name)
             ));
@@ -187,10 +188,12 @@ fn conflict(name: &str, first: (&Point, &Part), second: (&Point, &Part), zone: &
         "if the clock went back for winter, name its zone with --zone, and if the rows are of \
          different stations, name their column with --station-column"
     } else {
-        "if the rows are of different stations or instruments, name their columns with --station-column"
+        "if the rows are of different stations or instruments, name their columns with \
+         --station-column"
     };
     format!(
-        "{}, {}: {} has {} for {}, but {} at {elsewhere}{}; {advice}; --skip-invalid leaves out both values",
+        "{}, {}: {} has {} for {}, but {} at {elsewhere}{}; {advice}; \
+         --skip-invalid leaves out both values",
         second.1.source,
         place(second),
         quoted(name),

@@ -5,7 +5,8 @@
 //! | Stage | Modules |
 //! |---|---|
 //! | A file to grids of cells | `file`, `bytes`, `delimited`, `workbook`, `unpivot`, `grid` |
-//! | A grid to its layout | `layout`, `header`, `labels`, `columns`, `time_columns`, `keys`, `channels`, `companions` |
+//! | A grid to its layout | `layout`, `header`, `labels`, `columns`, `time_columns`, `keys` |
+//! | Columns to channels of readings | `candidate`, `choice`, `channels`, `companions` |
 //! | Rows to times | `row_times`, `date_order`, `timeline`, `step`, `zone` |
 //! | Cells to readings | `table`, `selection`, `cells` |
 //! | Parts of all tables to series | `part`, `units`, `name`, `merge`, `sentinel` |
@@ -13,8 +14,10 @@
 //! `stamp`, `number`, `heading`, `flag` and `words` read the text of a single cell.
 
 mod bytes;
+mod candidate;
 mod cells;
 mod channels;
+mod choice;
 mod columns;
 mod companions;
 mod date_order;

@@ -65,8 +65,8 @@ fn folder_and_stem(part: &Part) -> (String, String) {
     (folder.unwrap_or_default(), undated(stem, part))
 }
 
-/// `text` without the first or last day, month or year of the part's rows. Other numbers stay, since
-/// `sensor-2041` and `sensor-2042` are two stations.
+/// `text` without the first or last day, month or year of the part's rows. Other numbers stay,
+/// since `sensor-2041` and `sensor-2042` are two stations.
 fn undated(text: &str, part: &Part) -> String {
     const MARKS: [char; 4] = ['-', '_', '.', ' '];
     let zone = part.clock.zone();

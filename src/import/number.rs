@@ -265,7 +265,8 @@ impl Unreadable {
             ),
             Self::NotANumber if cell.kind == Kind::Date => {
                 format!(
-                    "expected a number, found the date {text}, which a spreadsheet may have made of one"
+                    "expected a number, found the date {text}, which a spreadsheet may \
+                     have made of one"
                 )
             }
             Self::NotANumber
@@ -275,7 +276,8 @@ impl Unreadable {
                     .is_ok_and(|it| (1e9..f64::INFINITY).contains(&it.abs())) =>
             {
                 format!(
-                    "{text} is too large for a reading; if it means no reading, pass it to --missing"
+                    "{text} is too large for a reading; \
+                     if it means no reading, pass it to --missing"
                 )
             }
             Self::NotANumber => {

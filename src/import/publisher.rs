@@ -1,4 +1,5 @@
-//! What a publisher's files leave unsaid. Everything else about them is found by the general reader.
+//! What a publisher's files leave unsaid. Everything else about them is found by the general
+//! reader.
 
 use super::{options::DateOrder, words::Words};
 use crate::model::{Pollutant, Stamps, Unit};

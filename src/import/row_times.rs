@@ -146,7 +146,8 @@ impl<'a> TimeReader<'a> {
         RowTime { row: index as u32, stamp, duration: duration.filter(|&nanos| nanos > 0) }
     }
 
-    /// Files that were joined end to end repeat their header, which is fine while it stays the same.
+    /// Files that were joined end to end repeat their header, which is fine while it stays the
+    /// same.
     fn check_is_no_other_table(&self, row: Row<'_>) -> Result<()> {
         let anchor = self.header.anchor;
         let Some(names) = self.header.names.map(|index| self.grid.row(index)) else {
@@ -160,7 +161,8 @@ impl<'a> TimeReader<'a> {
             Some(cell) => {
                 let (new, old) = (quoted(cell.text), quoted(names.text(cell.column)));
                 let message = format!(
-                    "another table begins here, with {new} in place of {old}; give each its own file"
+                    "another table begins here, with {new} in place of {old}; \
+                     give each its own file"
                 );
                 Err(Fault::at(row.place(cell.column), message))
             }

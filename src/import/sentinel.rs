@@ -22,7 +22,8 @@ pub(super) fn suspects(readings: &[Reading]) -> impl Iterator<Item = (Decimal, u
     })
 }
 
-/// Instruments do read a little below zero, but not far, and not the same whole number again and again.
+/// Instruments do read a little below zero, but not far, and not the same whole number again and
+/// again.
 fn is_low_marker(size: i64, next: i64, count: usize, readings: usize) -> bool {
     let is_frequent = count >= 3 && count * 50 >= readings && size % NANOS_PER_UNIT == 0;
     size >= 50 * NANOS_PER_UNIT || (is_frequent && (next < 0 || size >= 9 * NANOS_PER_UNIT))

@@ -172,7 +172,8 @@ fn fraction_of(mut unit: i64, digits: &str) -> i64 {
     digits.bytes().map(worth).sum()
 }
 
-/// `7:05`, `07.05.30`, `070530`, `7 PM` or `07:05:30.25+01:00`. Of `07:00-08:00`, see [`parse_span`].
+/// `7:05`, `07.05.30`, `070530`, `7 PM` or `07:05:30.25+01:00`. Of `07:00-08:00`, see
+/// [`parse_span`].
 pub(super) fn parse_clock(text: &str) -> Option<Clock> {
     let mut scanner = Scanner(text);
     let mut nanos = scanner.time_of_day()?;

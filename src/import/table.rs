@@ -6,12 +6,12 @@ use jiff::tz::Offset;
 
 use super::{
     cells::CellReader,
-    channels::Channel,
+    channels::{self, Channel},
     fault::{Fault, Remarks, Result, Source, listed},
     grid::{Grid, Row},
     keys::Group,
     layout::Layout,
-    limits,
+    limits, name,
     options::{DateOrder, Options},
     part::{Part, Point},
     row_times::{RowTime, TimeReader},
@@ -267,13 +267,13 @@ impl GroupReader<'_> {
         covered: &Arc<[Time]>,
     ) -> Part {
         let pollutant = self.selection.pollutant(group, channel).cloned();
-        let instruments = group.instrument.iter().chain(&channel.instrument).cloned();
+
         Part {
             source: Arc::clone(&self.source),
             column: channel.column,
-            station: self.selection.station(group, channel).map(super::name::shortened),
+            station: self.selection.station(group, channel).map(name::shortened),
             origin: String::new(),
-            instrument: instruments.reduce(|a, b| a + "-" + &b),
+            instrument: channels::joined(group.instrument.clone(), channel.instrument.clone()),
             usual_unit: pollutant.as_ref().and_then(|it| self.layout.publisher.unit(it)),
             pollutant,
             unit: None,

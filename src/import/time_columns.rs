@@ -3,7 +3,8 @@
 use super::{
     columns::{Column, Columns},
     fault::{Fault, Result, listed},
-    number::whole_number,
+    heading::Heading,
+    number::{is_number, whole_number},
     options::Options,
     stamp::{self, Written},
     words::{self, TimeHeading, Words},
@@ -139,6 +140,15 @@ fn has_clock(column: &Column<'_>) -> bool {
     clocks.into_iter().any(|clock| clock.nanos != 0)
 }
 
+/// A spreadsheet in the wrong locale makes the 21st of June of 21.6. Such a column must be refused
+/// as readings, not set aside as times.
+fn holds_mangled_readings(column: &Column<'_>) -> bool {
+    let heading = Heading::parse(column.heading);
+    let is_headed_so =
+        heading.pollutant.is_some() || heading.is_derived || words::VALUE.has(&column.folded);
+    is_headed_so || column.sample.iter().any(|text| is_number(text))
+}
+
 fn moments(columns: &Columns<'_>, named: &[usize], anchor: usize) -> Vec<Moment> {
     let is_date = |column: &&Column<'_>| {
         let is_expected = column.index == anchor
@@ -150,7 +160,7 @@ fn moments(columns: &Columns<'_>, named: &[usize], anchor: usize) -> Vec<Moment>
         let is_numeric = is_expected && column.mostly(|text| stamp::parse_numeric(text).is_some());
         let dates = column.sample.iter().filter(|text| stamp::parse(text).is_some()).count();
         let has_enough = dates * 2 > column.sample.len() || (dates > 0 && column.index == anchor);
-        is_numeric || (has_enough && !is_clock)
+        is_numeric || (has_enough && !is_clock && (is_expected || !holds_mangled_readings(column)))
     };
     let whole = |column: &Column<'_>| column.mostly(|text| whole_number(text).is_some());
     let parts = || {

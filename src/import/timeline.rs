@@ -60,12 +60,14 @@ fn instant_of(stamp: Stamp) -> Option<Time> {
     shifted(stamp.local(), Offset::from_seconds(stamp.offset()?).ok()?)
 }
 
-/// A daily reading stands for its date, and is stored at the start of that date in the series' zone.
+/// A daily reading stands for its date, and is stored at the start of that date in the series'
+/// zone.
 fn of_days(times: &[RowTime], known: &Conventions<'_>) -> Timeline {
     let zone = known.declared_zone.or(known.own_zone);
     let rules = zone.cloned().unwrap_or_else(Zone::utc);
     let start_of_day = |time: &RowTime| {
-        // An instant that is midnight in the zone names that day, whichever clock it was written in.
+        // An instant that is midnight in the zone names that day, whichever clock it was written
+        // in.
         let there = instant_of(time.stamp).map(|it| rules.rules().to_datetime(it.timestamp()));
         let there = there.filter(|it| zone.is_some() && it.time() == jiff::civil::Time::MIN);
         let middle = time.duration.map_or(0, |nanos| nanos.min(DAY) / 2);
@@ -93,7 +95,8 @@ fn of_instants(times: &[RowTime], known: &Conventions<'_>) -> Timeline {
         marks_ends: known.stamps == Some(Stamps::End),
         repeated: HashSet::new(),
     };
-    // A workbook leaves out the clock of a midnight, and with it the offset that its neighbours have.
+    // A workbook leaves out the clock of a midnight, and with it the offset that its neighbours
+    // have.
     let mut last_offset = times.iter().find_map(|time| time.stamp.offset());
     let mut instant = |stamp: Stamp| {
         last_offset = stamp.offset().or(last_offset);

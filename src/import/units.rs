@@ -5,6 +5,15 @@ use std::collections::BTreeSet;
 use super::{options::DeclaredUnit, part::Part};
 use crate::model::{Pollutant, Unit};
 
+/// Where a part's unit would come from without a bare `--unit`, the surest first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Need {
+    Declared,
+    Stated,
+    Assumed,
+    Unknown,
+}
+
 /// A bare `--unit` is for what needs one. With a file of gases and dust that is the gases, and only
 /// if nothing needs one does it overrule what is known.
 pub(super) fn settle(parts: &mut [Part], declared: &[DeclaredUnit], warnings: &mut Vec<String>) {
@@ -13,10 +22,10 @@ pub(super) fn settle(parts: &mut [Part], declared: &[DeclaredUnit], warnings: &m
         declared.iter().rfind(|it| it.pollutant.is_some() && it.pollutant == part.pollutant)
     };
     let need = |part: &Part| match (&part.unit, &part.usual_unit) {
-        _ if for_its_pollutant(part).is_some() => 0,
-        (None, None) => 5 - u8::from(is_dust(part)) * 2,
-        (None, Some(_)) => 3,
-        (Some(_), _) => 2,
+        _ if for_its_pollutant(part).is_some() => Need::Declared,
+        (Some(_), _) => Need::Stated,
+        (None, None) if !is_dust(part) => Need::Unknown,
+        (None, _) => Need::Assumed,
     };
     let bare = declared.iter().rfind(|it| it.pollutant.is_none());
     let is_by_volume = bare.is_some_and(|it| matches!(it.unit, Unit::Ppb | Unit::Ppm));
@@ -29,7 +38,9 @@ pub(super) fn settle(parts: &mut [Part], declared: &[DeclaredUnit], warnings: &m
         if let Some((declared, own)) =
             declared.as_ref().zip(part.unit.as_ref()).filter(|(a, b)| a != b)
         {
-            overruled.insert(format!("{}: it says {own}, but is read as {declared} because of --unit; no value is converted", part.source));
+            let source = &part.source;
+            overruled
+                .insert(format!("{source}: its {own} is read, unconverted, as --unit {declared}"));
         }
         part.unit = declared.or(part.unit.take());
         part.usual_unit = part.usual_unit.take().or(is_dust(part).then_some(Unit::MicrogramsPerM3));

@@ -32,11 +32,12 @@ impl Words {
 }
 
 pub(super) const STATION: Words = Words(
-    "airqualitystationeoicode stationeoicode eoicode kodstacji stationcode stationscode codestation sitecode codesite stationid
-     siteid aqsid locationid idstacji station site stacja airqualitystation stationnumber stationno
-     sitenumber sitenum stationname stationsname sitename nomsite nazwastacji localsitename monitoringstation
-     monitoringsite messstation messstelle estacion stazione samplingpoint samplingpointid sensorid
-     sensorindex deviceid monitorid locationname",
+    "airqualitystationeoicode stationeoicode eoicode kodstacji stationcode stationscode
+     codestation sitecode codesite stationid siteid aqsid locationid idstacji station site stacja
+     airqualitystation stationnumber stationno sitenumber sitenum stationname stationsname
+     sitename nomsite nazwastacji localsitename monitoringstation monitoringsite messstation
+     messstelle estacion stazione samplingpoint samplingpointid sensorid sensorindex deviceid
+     monitorid locationname",
 );
 /// These name a station only over a column of text: a wide table may have a station called "City".
 pub(super) const STATION_IF_TEXT: Words =
@@ -49,9 +50,10 @@ pub(super) const POLLUTANT: Words = Words(
      inquinante pollutantid pollutantcode airpollutantcode variable measurand substance",
 );
 pub(super) const VALUE: Words = Words(
-    "value valuenumeric concentration samplemeasurement arithmeticmean rawconc rawconcentration conc wartosc
-     stezenie wynik pomiar measurement measuredvalue reading result wert messwert valeur valor
-     valore values val level mean average avg dailymean hourlymean pollutantavg median data",
+    "value valuenumeric concentration samplemeasurement arithmeticmean rawconc rawconcentration
+     conc wartosc stezenie wynik pomiar measurement measuredvalue reading result wert messwert
+     valeur valor valore values val level mean average avg dailymean hourlymean pollutantavg
+     median data",
 );
 pub(super) const UNIT: Words = Words(
     "unit units unitofmeasurement unitsofmeasure unitofmeasure concunit uom jednostka
@@ -81,8 +83,8 @@ pub(super) const DESCRIPTIVE: Words = Words(
 /// Descriptive in a long table, but in a wide one these could be stations.
 pub(super) const DESCRIPTIVE_IF_LONG: Words = Words("x y z n code location sensor device monitor");
 pub(super) const METHOD: Words = Words(
-    "a b atm cf cf1 alt env standard raw corrected calibrated cal ref reference sensor teom fdms bam
-     fidas gravimetric indoor outdoor",
+    "a b atm cf cf1 alt env standard raw corrected calibrated cal ref reference sensor teom fdms
+     bam fidas gravimetric indoor outdoor",
 );
 pub(super) const WEATHER: Words = Words(
     "t temp temperature temperatura airtemp rh humidity relativehumidity wilgotnosc pres pressure
@@ -110,8 +112,8 @@ const END: Words = Words("ending end until to koniec do bis fin");
 const UNIVERSAL: Words = Words("utc gmt");
 const LOCAL: Words = Words("local lokalny lst lt");
 const BESIDE_TIME: Words = Words(
-    "measurement measured reading sampling sample observation observed recorded interval
-     pomiaru stamp seconds millis iso cest cet and of at ms de i s",
+    "measurement measured reading sampling sample observation observed recorded interval pomiaru
+     stamp seconds millis iso cest cet and of at ms de i s",
 );
 
 /// What the heading of a time column says about it.

@@ -164,6 +164,13 @@ fn columns_can_be_named() {
 }
 
 #[test]
+fn a_column_called_value_is_the_reading_but_a_mean_of_stations_is_not() {
+    assert_eq!(plain("date,value,battery\n2024-03-01,1,2\n").values(), ["f/value/1d [1]"]);
+    let stations = plain("date,C,D,Mean\n2024-03-01,1,3,2\n");
+    assert_eq!(stations.values(), ["C/value/1d [1]", "D/value/1d [3]"]);
+}
+
+#[test]
 fn a_table_needs_no_header() {
     assert_eq!(plain("2024-03-01,1\n2024-03-02,2\n").values(), ["f/value/1d [1, 2]"]);
 }
@@ -218,7 +225,11 @@ fn mangled_files_never_panic() {
         let mut chars: Vec<char> = seeds[round % 3].chars().collect();
         for _ in 0..rng.usize(1..6) {
             let (from, to) = (rng.usize(..chars.len()), rng.usize(..chars.len()));
-            if rng.bool() { chars.insert(to, chars[from]) } else { drop(chars.remove(to)) }
+            if rng.bool() {
+                chars.insert(to, chars[from])
+            } else {
+                _ = chars.remove(to);
+            }
         }
         let text: String = chars.into_iter().collect();
         refused +=

@@ -68,6 +68,15 @@ fn a_cell_that_is_no_number_is_refused_or_counted() {
 }
 
 #[test]
+fn readings_that_mostly_became_dates_are_refused() {
+    let stations =
+        "date,A,B\n2024-03-01,21.06.2024,1\n2024-03-02,18.01.2024,2\n2024-03-03,40.5,3\n";
+    for text in ["date,pm10,obs\n2024-03-01,21.06.2024,1\n", stations] {
+        assert_refused(text, &Options::default(), &["line 2, column 2", "21.06.2024"]);
+    }
+}
+
+#[test]
 fn a_likely_sentinel_is_counted_with_a_warning_until_it_is_named() {
     for marker in ["-200", "-99", "9999", "-1"] {
         let text = column(&[marker, "12", marker, "30", marker]);
