@@ -225,8 +225,14 @@ impl Group {
 struct ByYear {
     group: Group,
     years: RangeInclusive<i16>,
-    /// The year in hand, the members that have readings in it and are yet to be added, and the sums.
-    current: Option<(Arc<Calendar>, Vec<Arc<Timeline>>, Vec<Sum>)>,
+    current: Option<OpenYear>,
+}
+
+struct OpenYear {
+    calendar: Arc<Calendar>,
+    /// The members that have readings in it, and are not in `sums` yet.
+    waiting: Vec<Arc<Timeline>>,
+    sums: Vec<Sum>,
 }
 
 impl ByYear {
@@ -252,12 +258,12 @@ impl Iterator for ByYear {
 
     fn next(&mut self) -> Option<Self::Item> {
         let Question { period, capture, .. } = self.group.question;
-        let Some((calendar, mut waiting, mut sums)) = self.current.take() else {
+        let Some(OpenYear { calendar, mut waiting, mut sums }) = self.current.take() else {
             let Some(year) = self.years.next() else { return self.group.finish() };
             let calendar = Arc::new(Calendar::new(year, self.group.zone()));
             let mut waiting = self.group.members.clone();
             waiting.retain(|member| !member.span(calendar.start()..calendar.end()).is_empty());
-            self.current = Some((calendar, waiting, Vec::new()));
+            self.current = Some(OpenYear { calendar, waiting, sums: Vec::new() });
             return Some(Vec::new());
         };
         let Some(member) = waiting.pop() else {
@@ -278,7 +284,7 @@ impl Iterator for ByYear {
         for (sum, mean) in sums.iter_mut().zip(means) {
             mean.value.inspect(|value| sum.add(value));
         }
-        self.current = Some((calendar, waiting, sums));
+        self.current = Some(OpenYear { calendar, waiting, sums });
         Some(Vec::new())
     }
 }

@@ -129,61 +129,37 @@ impl YearOfMeans {
             edges.splice(..0, lead.collect::<Vec<_>>());
         }
         let slot = self.timeline.metadata.step.map_or(irregular_slot, Step::nanos);
-        let mut gatherer = Gatherer::new(&edges, slot, capture);
-        let span = self.timeline.span(edges[0]..edges[edges.len() - 1]);
-        self.timeline.scan(span, |instant, value| gatherer.add(instant, value.nanos()));
-        gatherer.finish()
+        let mut buckets = vec![Bucket::default(); edges.len() - 1];
+        // The period in hand, and where its latest slot that holds a reading ends.
+        let (mut index, mut slot_end) = (0, edges[0]);
+        self.timeline.scan(self.timeline.span(edges[0]..edges[buckets.len()]), |instant, value| {
+            while instant >= edges[index + 1] {
+                index += 1;
+                slot_end = edges[index];
+            }
+            let bucket = &mut buckets[index];
+            bucket.sum += i128::from(value.nanos());
+            bucket.readings += 1;
+            if instant >= slot_end {
+                bucket.slots += 1;
+                slot_end += (whole_times(instant - slot_end, slot) + 1) * slot;
+            }
+        });
+        let mean = |(bucket, edges): (&Bucket, &[i64])| {
+            let expected = whole_times(edges[1] - edges[0], slot).max(1) as u64;
+            let value = || Ratio::new(bucket.sum, bucket.readings);
+            Mean::new(bucket.slots.min(expected), expected, capture, value)
+        };
+        buckets.iter().zip(edges.windows(2)).map(mean).collect()
     }
 }
 
-/// Sorts readings, which come in order of time, into the periods between `edges`.
-struct Gatherer<'a> {
-    /// The first two bound the open period.
-    edges: &'a [i64],
-    slot: i64,
-    capture: Percent,
-    closed: Vec<Mean>,
+/// The readings of one period.
+#[derive(Clone, Copy, Default)]
+struct Bucket {
     sum: i128,
     readings: u64,
     slots: u64,
-    /// Where the latest slot that holds a reading ends.
-    slot_end: i64,
-}
-
-impl<'a> Gatherer<'a> {
-    fn new(edges: &'a [i64], slot: i64, capture: Percent) -> Self {
-        let closed = Vec::with_capacity(edges.len() - 1);
-        Self { edges, slot, capture, closed, sum: 0, readings: 0, slots: 0, slot_end: edges[0] }
-    }
-
-    #[inline]
-    fn add(&mut self, instant: i64, nanos: i64) {
-        while instant >= self.edges[1] {
-            self.close();
-        }
-        self.sum += i128::from(nanos);
-        self.readings += 1;
-        if instant >= self.slot_end {
-            self.slots += 1;
-            self.slot_end += (whole_times(instant - self.slot_end, self.slot) + 1) * self.slot;
-        }
-    }
-
-    #[inline]
-    fn close(&mut self) {
-        let expected = whole_times(self.edges[1] - self.edges[0], self.slot).max(1) as u64;
-        let value = || Ratio::new(self.sum, self.readings);
-        self.closed.push(Mean::new(self.slots.min(expected), expected, self.capture, value));
-        self.edges = &self.edges[1..];
-        (self.sum, self.readings, self.slots, self.slot_end) = (0, 0, 0, self.edges[0]);
-    }
-
-    fn finish(mut self) -> Vec<Mean> {
-        while self.edges.len() > 1 {
-            self.close();
-        }
-        self.closed
-    }
 }
 
 /// `length / slot`, with no division for the two answers that regular data gives.
@@ -220,14 +196,17 @@ fn highest_window(before: &[Mean], hours: &[Mean], capture: Percent) -> Mean {
     }
     let (mut sum, mut count) = (Ratio::ZERO, values(before).count() as u64);
     values(before).for_each(|value| sum.add(value));
-    let (mut highest, mut windows) = (None, 0);
+    let (mut highest, mut windows) = (None::<Ratio>, 0);
     for (entering, leaving) in hours.iter().zip(before.iter().chain(hours)) {
         if let Some(value) = &entering.value {
             sum.add(value);
             count += 1;
         }
         if capture.is_met(count, WINDOW_HOURS as u64) {
-            highest = highest.max(Some(sum.divided_by(count)));
+            let mean = sum.divided_by(count);
+            if highest.as_ref().is_none_or(|highest| mean > *highest) {
+                highest = Some(mean);
+            }
             windows += 1;
         }
         if let Some(value) = &leaving.value {

@@ -80,8 +80,9 @@ impl Percent {
     /// Whether `present` of `expected` reaches this share. Nothing at all never does.
     #[inline]
     pub(super) fn is_met(self, present: u64, expected: u64) -> bool {
-        present > 0
-            && i128::from(present) * Self::WHOLE >= i128::from(expected) * i128::from(self.0)
+        let share =
+            || i128::from(present) * Self::WHOLE >= i128::from(expected) * i128::from(self.0);
+        present > 0 && (present == expected || share())
     }
 
     /// This share of `count`, rounded half-up.

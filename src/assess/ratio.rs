@@ -51,26 +51,26 @@ impl Ratio {
         self.add_signed(other, true);
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_signed(&mut self, other: &Self, negate: bool) {
-        let combine = |a: i128, c: i128| if negate { a.checked_sub(c) } else { a.checked_add(c) };
-        if let (Parts::Narrow(a, b), &Parts::Narrow(c, d)) = (&mut self.0, &other.0) {
-            let sum = if *b == d {
-                combine(*a, c).map(|sum| (sum, d))
-            } else {
-                over_common_denominator((*a, *b), (c, d))
-                    .and_then(|(a, c, common)| Some((combine(a, c)?, common)))
-            };
-            if let Some(sum) = sum {
-                (*a, *b) = sum;
-                return;
-            }
+        if let (Parts::Narrow(a, b), &Parts::Narrow(c, d)) = (&mut self.0, &other.0)
+            && *b == d
+            && let Some(sum) = combine(*a, c, negate)
+        {
+            *a = sum;
+        } else {
+            *self = self.unlike_sum(other, negate);
         }
-        *self = self.wide_sum(other, negate);
     }
 
     #[cold]
-    fn wide_sum(&self, other: &Self, negate: bool) -> Self {
+    fn unlike_sum(&self, other: &Self, negate: bool) -> Self {
+        if let (&Parts::Narrow(a, b), &Parts::Narrow(c, d)) = (&self.0, &other.0)
+            && let Some((a, c, common)) = over_common_denominator((a, b), (c, d))
+            && let Some(sum) = combine(a, c, negate)
+        {
+            return Self::new(sum, common);
+        }
         let ((a, b), (c, d)) = (self.wide(), other.wide());
         // One step of Euclid first: the binary algorithm is slow when `b` is far longer than `d`.
         let shared = d.gcd(&(&b % &d));
@@ -79,15 +79,14 @@ impl Ratio {
     }
 
     /// `count` is not zero.
-    #[inline]
+    #[inline(always)]
     pub(super) fn divided_by(&self, count: u64) -> Self {
         if let Parts::Narrow(numerator, denominator) = self.0
             && let Some(denominator) = denominator.checked_mul(count)
         {
             return Self::new(numerator, denominator);
         }
-        let (numerator, denominator) = self.wide();
-        Self::from_wide(numerator, denominator * count)
+        self.scaled(1, count.into())
     }
 
     /// This times `above / below`, both of which are positive.
@@ -130,9 +129,19 @@ impl Ratio {
 
     #[cold]
     fn wide_cmp(&self, other: &Self) -> Ordering {
+        if let (&Parts::Narrow(a, b), &Parts::Narrow(c, d)) = (&self.0, &other.0)
+            && let (Some(a), Some(c)) = (a.checked_mul(d.into()), c.checked_mul(b.into()))
+        {
+            return a.cmp(&c);
+        }
         let ((a, b), (c, d)) = (self.wide(), other.wide());
         (a * d).cmp(&(c * b))
     }
+}
+
+#[inline(always)]
+fn combine(a: i128, c: i128, negate: bool) -> Option<i128> {
+    if negate { a.checked_sub(c) } else { a.checked_add(c) }
 }
 
 fn over_common_denominator((a, b): (i128, u64), (c, d): (i128, u64)) -> Option<(i128, i128, u64)> {
@@ -148,14 +157,14 @@ impl From<Decimal> for Ratio {
 }
 
 impl Ord for Ratio {
-    #[inline]
+    #[inline(always)]
     fn cmp(&self, other: &Self) -> Ordering {
         if let (&Parts::Narrow(a, b), &Parts::Narrow(c, d)) = (&self.0, &other.0) {
             if b == d {
                 return a.cmp(&c);
             }
-            if let (Some(a), Some(c)) = (a.checked_mul(d.into()), c.checked_mul(b.into())) {
-                return a.cmp(&c);
+            if let (Ok(a), Ok(c)) = (i64::try_from(a), i64::try_from(c)) {
+                return (i128::from(a) * i128::from(d)).cmp(&(i128::from(c) * i128::from(b)));
             }
         }
         self.wide_cmp(other)
@@ -163,7 +172,7 @@ impl Ord for Ratio {
 }
 
 impl PartialOrd for Ratio {
-    #[inline]
+    #[inline(always)]
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }

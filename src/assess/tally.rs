@@ -1,5 +1,7 @@
 //! The figures of one series in one year under one rule, and the verdict that they lead to.
 
+use std::{cmp::Reverse, collections::BinaryHeap};
+
 use super::{
     Day, Listed, Listing, Percent, Period, Ratio, Rule, Sourcing, Verdict, calendar,
     conversion::Conversion,
@@ -115,16 +117,28 @@ impl Tally<'_> {
 }
 
 fn statistic(statistic: Statistic, means: &[Mean]) -> Option<Ratio> {
-    let mut values: Vec<&Ratio> = match statistic {
-        Statistic::Mean => return mean_of(means, Percent::whole(0)).value,
-        _ => values(means).collect(),
-    };
-    let ascending_index = match statistic {
-        Statistic::NthHighest(rank) => values.len().checked_sub(rank as usize)?,
-        Statistic::Percentile(share) if !values.is_empty() => share.of(values.len()).max(1) - 1,
-        _ => return None,
-    };
-    Some((*values.select_nth_unstable(ascending_index).1).clone())
+    match statistic {
+        Statistic::Mean => mean_of(means, Percent::whole(0)).value,
+        Statistic::NthHighest(rank) => nth_highest(means, rank as usize),
+        Statistic::Percentile(share) => {
+            let count = values(means).count();
+            nth_highest(means, count - share.of(count).max(1).min(count) + 1)
+        }
+    }
+}
+
+/// Ranks in norms are near the top, so most values cost one comparison with the lowest kept.
+fn nth_highest(means: &[Mean], rank: usize) -> Option<Ratio> {
+    let mut values = values(means).map(Reverse);
+    let mut kept: BinaryHeap<_> = values.by_ref().take(rank).collect();
+    let mut lowest = kept.peek().filter(|_| kept.len() == rank)?.0;
+    for value in values {
+        if value.0 > lowest {
+            *kept.peek_mut()? = value;
+            lowest = kept.peek()?.0;
+        }
+    }
+    Some(lowest.clone())
 }
 
 /// The mean over `years` of what `rule` limits: the count if it has an allowance, else the
@@ -168,7 +182,7 @@ pub(super) fn verdict(rule: &Rule, years: &[&Figures]) -> (Verdict, String) {
     if broken {
         (Verdict::Fail, String::new())
     } else if years.iter().any(thin) {
-        (Verdict::Incomplete, format!("a year needs {}% of its data to pass", rule.year_capture))
+        (Verdict::Incomplete, "too little of the year has data".to_owned())
     } else if limited.is_none() {
         (Verdict::Incomplete, format!("too few periods for the {}", rule.statistic))
     } else {

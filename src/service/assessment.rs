@@ -1,9 +1,10 @@
 //! The handlers of the assessment calls.
 //!
-//! A call works on the pool in turns of a few milliseconds, one turn at a time, and takes no next
-//! turn until the caller has read the last. So it holds one thread at most, and little memory.
+//! A call works on the pool in turns of a few milliseconds, and stays only a few turns ahead of
+//! what the caller has read. So it never holds a thread for long, nor much memory.
 
 use std::{
+    collections::VecDeque,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll, ready},
@@ -11,13 +12,15 @@ use std::{
 };
 
 use prost::Message;
+use tokio::task::JoinHandle;
 use tokio_stream::Stream;
 use tonic::{Request, Status, service::Routes};
 
 use super::{Answer, Outlet, Pieces, Right, Rights, Service, answer};
 use crate::{
+    actor::Handle,
     assess::{self, Assessor, Finding, Steps, limits},
-    model::{Result, SeriesName, limits::check},
+    model::{Error, Result, SeriesName, limits::check},
     series::Stored,
     wire::{
         assessment::{self as wire, Selection, Subject},
@@ -33,6 +36,11 @@ const TURN_TIME: Duration = Duration::from_millis(4);
 const TURN_BYTES: usize = 256 << 10;
 /// Snapshots that are taken together, and held until all are answered.
 const SERIES_PER_PAGE: usize = 128;
+/// The most that is put in one job, unless it is a single series.
+const SERIES_PER_LOT: usize = 16;
+const READINGS_PER_LOT: usize = 32_768;
+/// Jobs of one call that are started before the first of them is sent.
+const JOBS_AT_ONCE: usize = 4;
 
 /// The names under which health checks find these calls.
 pub(crate) const SERVICES: [&str; 1] = [SERVICE_NAME];
@@ -95,9 +103,8 @@ async fn count(
         check(all.len(), limits::SERIES_PER_MEAN, "or more series in one mean")?;
     }
     let steps = service.actor.work(move || assess::count_across(&all, &question)).await??;
-    let work = Box::new(encoded(None, steps, encode));
-    let worker = service.clone();
-    Ok(Turns::new(service.pieces(|outlet| async move { take_turns(&worker, work, &outlet).await })))
+    let job = Job::start(service, Box::new(encoded(None, steps, encode)));
+    Ok(Turns::new(service.pieces(|outlet| async move { job.finish(&outlet).await })))
 }
 
 async fn assess(
@@ -183,36 +190,73 @@ fn answer_each<T: 'static, R: Message + 'static>(
 ) -> Turns<R> {
     let (service, steps) = (pages.service.clone(), Arc::new(steps));
     Turns::new(service.pieces(|outlet| async move {
+        let mut started = VecDeque::new();
         while let Some(page) = pages.next().await? {
-            let steps = steps.clone();
-            let work = page.into_iter().flat_map(move |stored| {
-                let steps = steps(&stored);
-                encoded(Some(stored), steps, encode)
-            });
-            take_turns(&pages.service, Box::new(work), &outlet).await?;
+            for lot in lots(page) {
+                let steps = steps.clone();
+                let work = lot.into_iter().flat_map(move |stored| {
+                    let steps = steps(&stored);
+                    encoded(Some(stored), steps, encode)
+                });
+                started.push_back(Job::start(&pages.service, Box::new(work)));
+                if started.len() == JOBS_AT_ONCE {
+                    started.pop_front().expect("not empty").finish(&outlet).await?;
+                }
+            }
+        }
+        for job in started {
+            job.finish(&outlet).await?;
         }
         Ok(())
     }))
 }
 
-type Work<R> = Box<dyn Iterator<Item = Vec<R>> + Send>;
-
-async fn take_turns<R: Message + 'static>(
-    service: &Service,
-    work: Work<R>,
-    outlet: &Outlet<Vec<R>>,
-) -> Result<()> {
-    let mut left = Some(work);
-    while let Some(work) = left {
-        let responses;
-        (responses, left) = service.actor.work(move || turn(work)).await?;
-        outlet.send(responses).await;
+/// Splits a page into runs of series that take about a turn each.
+fn lots(page: Vec<Stored>) -> Vec<Vec<Stored>> {
+    let (mut lots, mut readings) = (Vec::<Vec<Stored>>::new(), 0);
+    for stored in page {
+        let weight = stored.series.len().max(READINGS_PER_LOT / SERIES_PER_LOT);
+        readings += weight;
+        match lots.last_mut() {
+            Some(lot) if readings <= READINGS_PER_LOT => lot.push(stored),
+            _ => {
+                readings = weight;
+                lots.push(vec![stored]);
+            }
+        }
     }
-    Ok(())
+    lots
 }
 
+type Work<R> = Box<dyn Iterator<Item = Vec<R>> + Send>;
+
 /// The responses of one turn, and the work that is left.
-fn turn<R: Message>(mut work: Work<R>) -> (Vec<R>, Option<Work<R>>) {
+type Turn<R> = (Vec<R>, Option<Work<R>>);
+
+/// Work whose first turn is under way.
+struct Job<R> {
+    actor: Handle,
+    first: JoinHandle<Result<Turn<R>>>,
+}
+
+impl<R: Message + 'static> Job<R> {
+    fn start(service: &Service, work: Work<R>) -> Self {
+        let actor = service.actor.clone();
+        let first = tokio::spawn(async move { actor.work(move || turn(work)).await });
+        Self { actor: service.actor.clone(), first }
+    }
+
+    async fn finish(self, outlet: &Outlet<Vec<R>>) -> Result<()> {
+        let (mut responses, mut left) = self.first.await.map_err(|_| Error::stopping())??;
+        loop {
+            outlet.send(responses).await;
+            let Some(work) = left else { return Ok(()) };
+            (responses, left) = self.actor.work(move || turn(work)).await?;
+        }
+    }
+}
+
+fn turn<R: Message>(mut work: Work<R>) -> Turn<R> {
     let (started, mut responses, mut bytes) = (Instant::now(), Vec::new(), 0);
     while bytes < TURN_BYTES && started.elapsed() < TURN_TIME {
         let Some(step) = work.next() else { return (responses, None) };
