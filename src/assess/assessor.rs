@@ -93,6 +93,9 @@ impl Assessor {
         assessment.figures =
             check.recent.back().cloned().map(|own| Figures { three_year_mean, ..own });
         (assessment.verdict, assessment.reason) = tally::verdict(tally.rule, &years);
+        if self.timeline.metadata.step.is_none() && years.last().is_some_and(|own| own.valid == 0) {
+            assessment.reason += " (with no step declared, an hour needs readings in 3 quarters)";
+        }
         if self.include_days && Period::Day.refusal(self.timeline.metadata.step).is_none() {
             assessment.days = tally.days(year);
         }
@@ -298,6 +301,17 @@ mod tests {
             let result = assess(&days, norm, period);
             assert_eq!((result.verdict, &*result.reason), (Verdict::NotAssessable, reason));
             assert!(result.figures.is_none());
+        }
+    }
+
+    #[test]
+    fn sparse_readings_with_no_step_are_not_taken_for_hours_or_quarters() {
+        let mut fixture = Fixture::hourly("SO2").run("2023-01-01T00:00Z", &["999"; 100]);
+        fixture.metadata.step = None;
+        for period in [Period::QuarterHour, Period::Hour, Period::Day] {
+            let result = assess(&fixture, "uk", period);
+            assert_eq!(outcome(&result), (0, Verdict::Incomplete));
+            assert!(result.reason.contains("no step declared"));
         }
     }
 

@@ -108,7 +108,7 @@ fn explain(out: &mut impl Write, norm: &proto::Norm) -> io::Result<()> {
 
 fn demand(rule: &proto::Rule) -> String {
     let what = rule.allowed_count.map_or(rule.statistic.clone(), |most| format!("{most} allowed"));
-    let years = if rule.year_count > 1 { "3-year mean" } else { "" };
+    let years = if rule.year_count > 1 { "over 3 years" } else { "" };
     let parts = [&*what, years, &rule.label, if rule.indicative { "indicative" } else { "" }];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ")
 }

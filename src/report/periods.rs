@@ -95,7 +95,7 @@ impl<W: Write> PeriodTable<W> {
         let places = if self.format == Format::Table { 6 } else { 9 };
         [
             Cell::text(&period.local_start),
-            Cell::number(wording::cut(&period.mean, places)),
+            Cell::number(wording::shortened(&period.mean, places)),
             Cell::number(&period.rounded_mean),
             u32::from(period.above).into(),
             period.present_count.into(),

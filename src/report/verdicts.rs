@@ -59,6 +59,11 @@ impl Outcome {
             && self.result.metadata.as_ref().is_none_or(|metadata| metadata.unit.is_empty())
     }
 
+    /// Whether exceedances may have gone unseen.
+    pub(crate) fn lacks_data(&self) -> bool {
+        matches!(self.result.verdict(), Verdict::Incomplete | Verdict::NotAssessable)
+    }
+
     pub(super) fn station(&self) -> &str {
         self.result.metadata.as_ref().map_or("", |metadata| &metadata.station)
     }
@@ -169,8 +174,8 @@ fn write_readable(out: impl Write, outcomes: &[Outcome]) -> io::Result<()> {
         ("valid", |result, _| {
             result.valid_count.map(|valid| format!("{valid}/{}", result.expected_count())).into()
         }),
-        ("value", |result, _| Cell::number(wording::cut(&result.value, 6))),
-        ("3-year mean", |result, _| Cell::number(wording::cut(&result.three_year_mean, 6))),
+        ("value", |result, _| Cell::number(wording::shortened(&result.value, 6))),
+        ("3-year mean", |result, _| Cell::number(wording::shortened(&result.three_year_mean, 6))),
         ("ran out on", |result, _| Cell::text(&result.ran_out_on)),
     ];
     columns.retain(|&(name, cell)| match name {
@@ -191,9 +196,10 @@ fn write_notes(mut out: impl Write, outcomes: &[Outcome]) -> io::Result<()> {
         let Outcome { rule, result } = group[0];
         let heading = format!("{}, {}: {}", result.norm, wording::rule_name(rule), tally(&group));
         writeln!(out, "\n{}", harmless(&heading))?;
-        let method = wording::method(rule);
-        for line in method.split_inclusive(". ").map(str::to_owned).chain(remarks(&group)) {
-            writeln!(out, "  {}", harmless(line.trim_end()))?;
+        let was_applied = group.iter().any(|it| it.result.verdict() != Verdict::NotAssessable);
+        let method = wording::method(rule).into_iter().filter(|_| was_applied);
+        for line in method.chain(remarks(&group)) {
+            writeln!(out, "  {}", harmless(&line))?;
         }
     }
     out.flush()

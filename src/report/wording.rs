@@ -2,7 +2,7 @@
 
 use crate::{
     assess::Period,
-    model::Decimal,
+    model::{Decimal, format_nanos},
     wire::{
         assessment::parse_period,
         proto::{self, Sourcing, Verdict},
@@ -48,8 +48,8 @@ pub(super) fn rule_name(rule: &proto::Rule) -> String {
     name
 }
 
-/// How a rule is applied, as sentences.
-pub(super) fn method(rule: &proto::Rule) -> String {
+/// What a rule demands, and how its means are made.
+pub(super) fn method(rule: &proto::Rule) -> [String; 2] {
     let span = if rule.year_count > 1 { ", as a mean over three years" } else { "" };
     let (limit, statistic) = (format!("{} {}", rule.limit, rule.unit), &rule.statistic);
     let demand = match rule.allowed_count {
@@ -62,10 +62,11 @@ pub(super) fn method(rule: &proto::Rule) -> String {
     };
     let rounding = match &*rule.round_to {
         "" => "Nothing is rounded.".to_owned(),
-        step => format!("Means are rounded half-up to {step} before they are compared."),
+        "1" => "Means are rounded half-up to whole numbers.".to_owned(),
+        step => format!("Means are rounded half-up to multiples of {step}."),
     };
     let (part, year) = (&rule.capture_percent, &rule.year_capture_percent);
-    format!("{demand} {rounding} Capture: {part}% of a period, and {year}% of a year to pass.")
+    [demand, format!("{rounding} A mean needs {part}% of its data, and a year {year}% to pass.")]
 }
 
 /// `count` and the noun that goes with it.
@@ -80,8 +81,23 @@ pub(super) fn nanos(text: &str) -> Option<i128> {
     (!text.is_empty()).then(|| text.parse().map_or(beyond, Decimal::nanos).into())
 }
 
-/// Decimal text cut after `places`. Cutting, unlike rounding, never shows a value as reaching a
-/// bound that it did not reach.
-pub(super) fn cut(text: &str, places: usize) -> &str {
-    text.find('.').and_then(|point| text.get(..point + 1 + places)).unwrap_or(text)
+/// Decimal text rounded half-up to at most `places`, for people. Anything else stays as it is.
+pub(super) fn shortened(text: &str, places: u32) -> String {
+    let Ok(nanos) = text.parse().map(Decimal::nanos) else { return text.to_owned() };
+    let step = 10_i64.pow(9 - places);
+    format_nanos((nanos.signum() * ((nanos.abs() + step / 2) / step * step)).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn shortened_values_are_rounded_and_not_cut() {
+        let texts = ["21.379", "-0.005", "-0.004", "9.999", "", "2663299999.999999997"];
+        assert_eq!(
+            texts.map(|text| shortened(text, 2)),
+            ["21.38", "-0.01", "0", "10", "", texts[5]]
+        );
+    }
 }

@@ -66,6 +66,11 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
     match args.list.listing() {
         Listing::None => Ok(write_verdicts(io::stdout(), args.format, &outcomes)?),
         listing => {
+            if outcomes.iter().any(Outcome::lacks_data) {
+                warn(
+                    "some results are incomplete or not assessable; without --list they are shown",
+                );
+            }
             let listing = encode_listing(listing);
             list(
                 &client,

@@ -166,7 +166,7 @@ impl Section<'_> {
 
     fn write_rule(&self, out: &mut impl Write) -> io::Result<()> {
         let Self { norm, rule, .. } = self;
-        let mut method = vec![wording::method(rule)];
+        let mut method = wording::method(rule).to_vec();
         method.extend(remarks(&self.outcomes));
         let sentence = |before: &str, text: &str| {
             if text.is_empty() { String::new() } else { format!("{before}{text}. ") }
@@ -269,8 +269,8 @@ type Figure = fn(&proto::Assessment) -> String;
 /// Decimal text with the places that a reader can take in: two, or four below 1.
 fn shown(value: &str) -> String {
     let places = if value.trim_start_matches('-').starts_with("0.") { 4 } else { 2 };
-    let cut = wording::cut(value, places);
-    match cut.split_once('.').unwrap_or((cut, "")) {
+    let short = wording::shortened(value, places as u32);
+    match short.split_once('.').unwrap_or((&short, "")) {
         ("", _) => String::new(),
         (whole, fraction) => format!("{whole}.{fraction:0<places$}"),
     }

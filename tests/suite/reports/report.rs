@@ -18,7 +18,7 @@ fn the_worst_comes_first_and_a_fail_still_exits_0() {
     assert_eq!(days, expected);
     let table = run(&EU).ok();
     assert!(table.lines().nth(1).unwrap().starts_with("Foundry Road"), "{table}");
-    assert!(table.contains("rounded half-up to 1"), "{table}");
+    assert!(table.contains("rounded half-up to whole numbers"), "{table}");
 }
 
 #[test]
@@ -41,6 +41,7 @@ fn the_list_has_one_row_for_each_exceedance() {
     let foundry: Vec<&str> =
         listed.iter().filter_map(|row| row.strip_prefix("Foundry Road ")).collect();
     assert_eq!((listed.len(), foundry.len()), (85 + 51 + 24 + 11 + 3 + 1, 85));
+    assert!(run(&[&EU[..], &["--list"]].concat()).stderr.contains("incomplete"));
     assert_eq!(pick(&EU, &["ran_out_on"])[0], foundry[35]);
 }
 
@@ -88,7 +89,7 @@ fn a_file_that_names_no_pollutant_asks_for_one() {
 #[test]
 fn a_closed_pipe_ends_quietly() {
     let mut child =
-        exceed([&EU[..], &["--list=all", "--format", "json"]].concat()).spawn().unwrap();
+        exceed(["count", EXAMPLE, "--above", "0", "--list", "--format", "json"]).spawn().unwrap();
     drop(child.stdout.take());
     let ran = Ran::of(child);
     assert_eq!((ran.code, &*ran.stderr), (Some(0), ""));
