@@ -30,7 +30,8 @@ impl Histogram {
             distinct.sort_unstable();
             distinct.dedup();
             let dictionary = Dictionary::new(&distinct);
-            let codes = offsets.map(|offset| dictionary.rank(offset) as u16).collect();
+            let codes =
+                offsets.map(|offset| dictionary.rank(dictionary.bucket(offset)) as u16).collect();
             (Some(dictionary), distinct.len(), codes)
         };
         let mut counts = vec![0; largest_code + 1];
@@ -108,10 +109,25 @@ impl Histogram {
     /// A value is above `threshold` exactly when its code is above this.
     #[inline(always)]
     pub(super) fn floor_code(&self, threshold: i64) -> usize {
+        self.search(self.bucket(threshold))
+    }
+
+    /// The first half of [`Self::floor_code`].
+    #[inline(always)]
+    pub(super) fn bucket(&self, threshold: i64) -> Bucket {
         let offset = self.grid.floor_offset(threshold);
         match &self.dictionary {
-            Some(dictionary) => dictionary.rank(offset),
-            None => offset as usize,
+            Some(dictionary) => dictionary.bucket(offset),
+            None => Bucket { offset, start: 0, end: 0 },
+        }
+    }
+
+    /// The second half of [`Self::floor_code`].
+    #[inline(always)]
+    pub(super) fn search(&self, bucket: Bucket) -> usize {
+        match &self.dictionary {
+            Some(dictionary) => dictionary.rank(bucket),
+            None => bucket.offset as usize,
         }
     }
 
@@ -144,6 +160,14 @@ struct Dictionary {
     shift: u32,
 }
 
+/// An offset, and the stretch of a dictionary in which to look for it.
+#[derive(Clone, Copy)]
+pub(super) struct Bucket {
+    offset: u64,
+    start: u32,
+    end: u32,
+}
+
 impl Dictionary {
     const OFFSETS_PER_BUCKET: usize = 8;
 
@@ -163,12 +187,17 @@ impl Dictionary {
         Self { offsets: Packed::of(distinct), directory: directory.into(), shift }
     }
 
-    /// How many offsets are at most `offset`, which is at most the largest.
+    /// `offset` is at most the largest.
     #[inline(always)]
-    fn rank(&self, offset: u64) -> usize {
-        let bucket = (offset >> self.shift) as usize;
-        let (start, end) = (self.directory[bucket] as usize, self.directory[bucket + 1] as usize);
-        start + self.offsets.count_at_most(start..end, offset)
+    fn bucket(&self, offset: u64) -> Bucket {
+        let at = (offset >> self.shift) as usize;
+        Bucket { offset, start: self.directory[at], end: self.directory[at + 1] }
+    }
+
+    /// How many offsets are at most the one that `bucket` was found for.
+    #[inline(always)]
+    fn rank(&self, Bucket { offset, start, end }: Bucket) -> usize {
+        start as usize + self.offsets.count_at_most(start as usize..end as usize, offset)
     }
 
     fn heap_bytes(&self) -> usize {

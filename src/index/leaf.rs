@@ -17,8 +17,17 @@ pub(super) struct Leaf {
     high: Level,
     /// The codes' low parts, grouped by their high parts and otherwise in order.
     low: Level,
-    /// Where each high part's group starts in `low`.
+    /// Where each high part's group starts in `low`, and then the length.
     group_starts: Box<[u16]>,
+}
+
+/// A count that has passed the first level, and where it goes on in the second.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Descent {
+    found: u16,
+    start: u16,
+    end: u16,
+    low: u8,
 }
 
 impl Leaf {
@@ -48,9 +57,10 @@ impl Leaf {
             Some(last_code_before) => values.len() - histogram.count_codes_above(last_code_before),
             None => 0,
         };
-        let group_starts: Box<[u16]> = (0..=largest_high).map(|h| start_of(h) as u16).collect();
+        let starts = (0..=largest_high).map(start_of).chain([values.len()]);
+        let group_starts: Box<[u16]> = starts.map(|start| start as u16).collect();
 
-        let mut next = [0_u16; 256];
+        let mut next = [0_u16; 257];
         next[..group_starts.len()].copy_from_slice(&group_starts);
         let mut low = Level::blocks_for(codes.len());
         for code in codes {
@@ -84,7 +94,11 @@ impl Leaf {
 
     #[inline(always)]
     pub(super) fn count_above(&self, kernel: impl Kernel, range: Range<usize>, at: i64) -> usize {
-        self.count_codes_from(kernel, range, self.histogram.floor_code(at) + 1)
+        let code = self.histogram.floor_code(at);
+        if range.len() == self.len {
+            return self.histogram.count_codes_above(code);
+        }
+        self.count_codes_from(kernel, range, code + 1)
     }
 
     /// The totals of the first `len` values.
@@ -100,17 +114,43 @@ impl Leaf {
         Totals { present, sum: self.histogram.grid().sum(present, self.sums.get(self.len)) }
     }
 
-    /// The codes with a greater high part, plus those with the same and a low part as great.
     #[inline(always)]
     fn count_codes_from(&self, kernel: impl Kernel, range: Range<usize>, code: usize) -> usize {
+        self.finish(kernel, self.descend(kernel, range, code))
+    }
+
+    /// The first half of counting the codes from `code` up: those with a greater high part.
+    #[inline(always)]
+    pub(super) fn descend(&self, kernel: impl Kernel, range: Range<usize>, code: usize) -> Descent {
         let (high, low) = ((code >> self.low_bits) as u8, (code % (1 << self.low_bits)) as u8);
-        let start = self.high.ranks(kernel, range.start, high);
-        let end = self.high.ranks(kernel, range.end, high);
-        let group = self.group_starts[usize::from(high)];
-        let low_start =
-            self.low.ranks(kernel, usize::from(group + (start.at_least - start.above)), low);
-        let low_end = self.low.ranks(kernel, usize::from(group + (end.at_least - end.above)), low);
-        usize::from(end.above - start.above + (low_end.at_least - low_start.at_least))
+        let group = &self.group_starts[usize::from(high)..][..2];
+        // At a leaf's two ends the answer is known, and most ranges reach one of them.
+        let (before, start) = if range.start == 0 {
+            (0, group[0])
+        } else {
+            self.step_down(kernel, range.start, high)
+        };
+        let (through, end) = if range.end == self.len {
+            (self.len as u16 - group[1], group[1])
+        } else {
+            self.step_down(kernel, range.end, high)
+        };
+        Descent { found: through - before, start, end, low }
+    }
+
+    /// How many high parts before `position` are above `high`, and where it leads in `low`.
+    #[inline(always)]
+    fn step_down(&self, kernel: impl Kernel, position: usize, high: u8) -> (u16, u16) {
+        let ranks = self.high.ranks(kernel, position, high);
+        (ranks.above, self.group_starts[usize::from(high)] + (ranks.at_least - ranks.above))
+    }
+
+    /// The second half: adds those with the same high part and a low part as great.
+    #[inline(always)]
+    pub(super) fn finish(&self, kernel: impl Kernel, descent: Descent) -> usize {
+        let start = self.low.ranks(kernel, descent.start.into(), descent.low);
+        let end = self.low.ranks(kernel, descent.end.into(), descent.low);
+        usize::from(descent.found + (end.at_least - start.at_least))
     }
 
     pub(super) fn heap_bytes(&self) -> usize {

@@ -1,9 +1,8 @@
 //! Range counts and sums over a sequence of integers that grows, and now and then is edited.
 //!
 //! The newest values lie in a short tail that is scanned. The rest lie in immutable
-//! [leaves](leaf), and the [spine](spine) adds up whole leaves from merged histograms. Clones
-//! share everything but the tail, so a snapshot is cheap. `docs/design.md` has the reasons and a
-//! bibliography.
+//! [leaves](leaf), and the [spine] adds up whole leaves from merged histograms. Clones
+//! share everything but the tail, so a snapshot is cheap. `docs/design.md` has the reasons.
 //!
 //! A value is [`MISSING`] or has a magnitude below 2⁶¹. Positions start at 0, and one outside the
 //! sequence is a bug in the caller.
@@ -15,6 +14,7 @@ mod leaf;
 mod level;
 mod packed;
 mod spine;
+mod staged;
 #[cfg(test)]
 mod tests;
 
@@ -22,7 +22,8 @@ use std::{ops::Range, sync::Arc};
 
 pub(crate) use grid::Grid;
 use kernel::{Kernel, Task};
-use spine::Spine;
+use spine::{Cover, Spine};
+use staged::Staged;
 
 /// Takes a position, is above nothing and is in no sum.
 pub(crate) const MISSING: i64 = i64::MIN;
@@ -101,11 +102,10 @@ impl Index {
 
     pub(crate) fn read(&self, range: Range<usize>) -> Vec<i64> {
         let mut values = Vec::with_capacity(range.len());
-        let (sealed, tail) = self.split(range);
-        if let Some((spine, range)) = sealed {
-            spine.read(range, &mut values);
+        if let Some(spine) = &self.spine {
+            spine.read(range.start..range.end.min(spine.len()), &mut values);
         }
-        values.extend_from_slice(tail);
+        values.extend_from_slice(self.in_tail(&range));
         values
     }
 
@@ -116,23 +116,32 @@ impl Index {
             type Output = usize;
             #[inline(always)]
             fn run(self, kernel: impl Kernel) -> usize {
-                self.0.count_with(kernel, self.1, self.2)
+                let (Self(index, range, threshold), mut count) = (self, [0]);
+                if !index.is_long() {
+                    return index.split(range).count_above(kernel, threshold);
+                }
+                index.count_staged(kernel, &[(range, threshold)], &mut count);
+                count[0]
             }
         }
         kernel::dispatch(Count(self, range, threshold))
     }
 
-    /// [`Self::count_above`] for each range and threshold. Faster on a long sequence, because it
-    /// asks for the memory of later queries while it answers earlier ones.
+    /// [`Self::count_above`] for each range and threshold.
     pub(crate) fn count_each_above(&self, queries: &[(Range<usize>, i64)]) -> Vec<usize> {
         struct Counts<'a>(&'a Index, &'a [(Range<usize>, i64)]);
         impl Task for Counts<'_> {
             type Output = Vec<usize>;
             #[inline(always)]
             fn run(self, kernel: impl Kernel) -> Vec<usize> {
-                let mut counts = Vec::with_capacity(self.1.len());
-                for (range, threshold) in self.1 {
-                    counts.push(self.0.count_with(kernel, range.clone(), *threshold));
+                let Self(index, queries) = self;
+                let mut counts = vec![0; queries.len()];
+                if index.is_long() {
+                    index.count_staged(kernel, queries, &mut counts);
+                } else {
+                    for (count, (range, threshold)) in counts.iter_mut().zip(queries) {
+                        *count = index.split(range.clone()).count_above(kernel, *threshold);
+                    }
                 }
                 counts
             }
@@ -142,9 +151,8 @@ impl Index {
 
     /// How many values in `range` are not missing.
     pub(crate) fn present(&self, range: Range<usize>) -> usize {
-        let (sealed, tail) = self.split(range.clone());
-        if sealed.is_none_or(|(spine, _)| spine.is_complete()) {
-            return range.len() - tail.iter().filter(|&&value| value == MISSING).count();
+        if self.spine.as_ref().is_none_or(|spine| spine.is_complete()) {
+            return range.len() - self.in_tail(&range).iter().filter(|&&it| it == MISSING).count();
         }
         self.count_above(range, MISSING)
     }
@@ -156,12 +164,12 @@ impl Index {
             type Output = (usize, Totals);
             #[inline(always)]
             fn run(self, kernel: impl Kernel) -> Self::Output {
-                let (sealed, tail) = self.0.split(self.1.clone());
-                let mut totals = Totals::of(tail);
-                if let Some((spine, range)) = sealed {
-                    totals = totals.plus(spine.totals(kernel, range));
+                let parts = self.0.split(self.1);
+                let mut totals = Totals::of(parts.tail);
+                if let Some(cover) = parts.sealed {
+                    totals = totals.plus(cover.totals(kernel));
                 }
-                (self.0.count_with(kernel, self.1, totals.floor_mean()), totals)
+                (parts.count_above(kernel, totals.floor_mean()), totals)
             }
         }
         kernel::dispatch(AboveMean(self, range))
@@ -182,23 +190,72 @@ impl Index {
     }
 
     #[inline(always)]
-    fn count_with(&self, kernel: impl Kernel, range: Range<usize>, threshold: i64) -> usize {
-        let (sealed, tail) = self.split(range);
-        let in_tail = tail.iter().filter(|&&value| value > threshold).count();
-        match sealed {
-            Some((spine, range)) => in_tail + spine.count_above(kernel, range, threshold),
-            None => in_tail,
+    fn is_long(&self) -> bool {
+        self.spine.as_ref().is_some_and(|spine| spine.is_long())
+    }
+
+    #[inline(always)]
+    fn count_staged(
+        &self,
+        kernel: impl Kernel,
+        queries: &[(Range<usize>, i64)],
+        counts: &mut [usize],
+    ) {
+        let mut staged = Staged::for_queries(queries.len());
+        for (queries, counts) in
+            queries.chunks(Staged::QUERIES).zip(counts.chunks_mut(Staged::QUERIES))
+        {
+            for (at, (range, threshold)) in queries.iter().enumerate() {
+                let parts = self.split(range.clone());
+                counts[at] = parts.count_in_tail(*threshold);
+                if let Some(cover) = parts.sealed {
+                    staged.add(at, cover, *threshold);
+                }
+            }
+            staged.count_into(kernel, counts);
         }
     }
 
-    /// The part of `range` that lies in leaves, unless it is empty, and the part in the tail.
     #[inline(always)]
-    fn split(&self, range: Range<usize>) -> (Option<(&Spine, Range<usize>)>, &[i64]) {
+    fn split(&self, range: Range<usize>) -> Parts<'_> {
+        let sealed = match &self.spine {
+            Some(spine) if range.start < range.end.min(spine.len()) => {
+                Some(spine.cover(range.start..range.end.min(spine.len())))
+            }
+            _ => None,
+        };
+        Parts { sealed, tail: self.in_tail(&range) }
+    }
+
+    #[inline(always)]
+    fn in_tail(&self, range: &Range<usize>) -> &[i64] {
         let sealed = self.sealed();
-        let tail = &self.tail[range.start.saturating_sub(sealed)..range.end.saturating_sub(sealed)];
-        let in_leaves = range.start..range.end.min(sealed);
-        let spine = self.spine.as_deref().filter(|_| !in_leaves.is_empty());
-        (spine.map(|spine| (spine, in_leaves)), tail)
+        &self.tail[range.start.saturating_sub(sealed)..range.end.saturating_sub(sealed)]
+    }
+}
+
+/// The part of a range that lies in leaves, unless it is empty, and the part in the tail.
+struct Parts<'a> {
+    sealed: Option<Cover<'a>>,
+    tail: &'a [i64],
+}
+
+impl Parts<'_> {
+    #[inline(always)]
+    fn count_in_tail(&self, threshold: i64) -> usize {
+        let mut count = 0;
+        for &value in self.tail {
+            count += usize::from(value > threshold);
+        }
+        count
+    }
+
+    #[inline(always)]
+    fn count_above(&self, kernel: impl Kernel, threshold: i64) -> usize {
+        match self.sealed {
+            Some(cover) => self.count_in_tail(threshold) + cover.count_above(kernel, threshold),
+            None => self.count_in_tail(threshold),
+        }
     }
 }
 
@@ -206,6 +263,9 @@ impl Totals {
     /// Adds the halves of the values apart, which cannot overflow and lets the loop vectorise.
     #[inline(always)]
     fn of(tail: &[i64]) -> Self {
+        if tail.is_empty() {
+            return Self::default();
+        }
         let (mut present, mut high, mut low) = (0, 0_i64, 0_i64);
         for &value in tail {
             present += usize::from(value != MISSING);

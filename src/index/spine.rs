@@ -167,10 +167,16 @@ impl Spine {
         self.summarized.get_or_init(|| ());
     }
 
-    /// The leaf that holds `position`, or the last one for the position just past the end.
+    /// The leaf that holds `position`. Written out, since the library's search is not inlined.
     #[inline(always)]
     fn leaf_at(&self, position: usize) -> usize {
-        self.starts[1..self.leaves.len()].partition_point(|&start| start <= position)
+        let (mut first, mut len) = (0, self.leaves.len());
+        while len > 1 {
+            let middle = first + len / 2;
+            first = std::hint::select_unpredictable(self.starts[middle] <= position, middle, first);
+            len -= len / 2;
+        }
+        first
     }
 
     pub(super) fn get(&self, position: usize) -> i64 {
@@ -188,35 +194,18 @@ impl Spine {
         }
     }
 
+    /// Whether it has so many leaves that most of it is out of the processor's caches.
     #[inline(always)]
-    pub(super) fn totals(&self, kernel: impl Kernel, range: Range<usize>) -> Totals {
-        self.totals_before(kernel, range.end).minus(self.totals_before(kernel, range.start))
-    }
-
-    #[inline(always)]
-    fn totals_before(&self, kernel: impl Kernel, position: usize) -> Totals {
-        let at = self.leaf_at(position);
-        self.totals[at].plus(self.leaves[at].totals_before(kernel, position - self.starts[at]))
+    pub(super) fn is_long(&self) -> bool {
+        self.tiers.len() > 1
     }
 
     /// `range` is not empty.
     #[inline(always)]
-    pub(super) fn count_above(&self, kernel: impl Kernel, range: Range<usize>, at: i64) -> usize {
+    pub(super) fn cover(&self, range: Range<usize>) -> Cover<'_> {
         let (first, last) = (self.leaf_at(range.start), self.leaf_at(range.end - 1));
         let (start, end) = (range.start - self.starts[first], range.end - self.starts[last]);
-        let leaf = &self.leaves[first];
-        if first == last {
-            return leaf.count_above(kernel, start..end, at);
-        }
-        let ends = leaf.count_above(kernel, start..leaf.len(), at)
-            + self.leaves[last].count_above(kernel, 0..end, at);
-        let (mut next, mut between) = (first + 1, 0);
-        while next < last {
-            let (histogram, leaves) = self.widest_histogram(next..last);
-            between += histogram.count_above(at);
-            next += leaves;
-        }
-        ends + between
+        Cover { spine: self, first, start, last, end }
     }
 
     /// The histogram that covers the most of `leaves` from the first on, and how many that is.
@@ -233,13 +222,63 @@ impl Spine {
         }
         (self.leaves[leaves.start].histogram(), 1)
     }
+}
 
-    /// How many histograms a count over `range` reads.
-    #[cfg(test)]
-    pub(super) fn histograms_read(&self, range: Range<usize>) -> usize {
-        let (first, last) = (self.leaf_at(range.start), self.leaf_at(range.end - 1));
-        let step =
-            |&next: &usize| (next < last).then(|| next + self.widest_histogram(next..last).1);
-        std::iter::successors(Some(first + 1), step).count() + 1
+/// A range as the leaves hold it: from `start` in the `first` to `end` in the `last`.
+#[derive(Clone, Copy)]
+pub(super) struct Cover<'a> {
+    spine: &'a Spine,
+    first: usize,
+    start: usize,
+    last: usize,
+    end: usize,
+}
+
+impl<'a> Cover<'a> {
+    /// The part in the first leaf.
+    #[inline(always)]
+    pub(super) fn head(self) -> (&'a Leaf, Range<usize>) {
+        let leaf = &self.spine.leaves[self.first];
+        (leaf, self.start..if self.first == self.last { self.end } else { leaf.len() })
+    }
+
+    /// The part in the last leaf, unless that is the first.
+    #[inline(always)]
+    pub(super) fn foot(self) -> Option<(&'a Leaf, Range<usize>)> {
+        (self.first < self.last).then(|| (&*self.spine.leaves[self.last], 0..self.end))
+    }
+
+    /// The fewest histograms that count all the leaves in between.
+    #[inline(always)]
+    pub(super) fn between(self) -> impl Iterator<Item = &'a Histogram> {
+        let mut left = self.first + 1..self.last;
+        std::iter::from_fn(move || {
+            if left.is_empty() {
+                return None;
+            }
+            let (histogram, leaves) = self.spine.widest_histogram(left.clone());
+            left.start += leaves;
+            Some(histogram)
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn totals(self, kernel: impl Kernel) -> Totals {
+        let Spine { leaves, totals, .. } = self.spine;
+        let before = totals[self.first].plus(leaves[self.first].totals_before(kernel, self.start));
+        totals[self.last].plus(leaves[self.last].totals_before(kernel, self.end)).minus(before)
+    }
+
+    #[inline(always)]
+    pub(super) fn count_above(self, kernel: impl Kernel, threshold: i64) -> usize {
+        let (leaf, range) = self.head();
+        let mut count = leaf.count_above(kernel, range, threshold);
+        if let Some((leaf, range)) = self.foot() {
+            count += leaf.count_above(kernel, range, threshold);
+            for histogram in self.between() {
+                count += histogram.count_above(threshold);
+            }
+        }
+        count
     }
 }

@@ -95,16 +95,19 @@ fn edits_agree_with_a_scan_and_leave_snapshots_alone() {
 #[test]
 fn a_count_reads_few_histograms_once_they_are_summarized() {
     let mut rng = Rng::with_seed(1);
-    let model: Vec<_> = (0..66 * 32_000).map(|at| SHAPES[0](&mut rng, at)).collect();
+    // Some stretches are on a grid, and others need a dictionary or have gaps.
+    let shape = |at: usize| SHAPES[[0, 0, 0, 2, 0, 6, 3, 1][at / 100_000 % 8]];
+    let model: Vec<_> = (0..66 * 32_000).map(|at| shape(at)(&mut rng, at)).collect();
     let mut index = Index::default();
     model.chunks(64_000).for_each(|values| index.extend(values));
-    let read = |index: &Index| index.spine.as_ref().unwrap().histograms_read(0..model.len());
+    let read = |index: &Index| index.split(0..model.len()).sealed.unwrap().between().count();
     assert!(index.lacks_summaries());
-    assert_eq!(read(&index), 66);
+    assert_eq!(read(&index), 64);
+    assert_agrees(&index, &model, &mut rng, 3);
 
     index.clone().summarize();
     assert!(!index.lacks_summaries());
-    // Both ends, three leaves, three groups of 4, three of 16, and one more leaf.
-    assert_eq!(read(&index), 2 + 3 + 3 + 3 + 1);
+    // Between the ends lie three leaves, three groups of 4, three of 16, and one more leaf.
+    assert_eq!(read(&index), 3 + 3 + 3 + 1);
     assert_agrees(&index, &model, &mut rng, 12);
 }
