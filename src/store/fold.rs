@@ -17,8 +17,10 @@ use super::{
 };
 use crate::model::{Event, Record, Result, SeriesId};
 
-/// A fold starts when the log weighs this much, and takes about this much of it.
+/// A fold starts when the log weighs this much, and takes up to about this much of it.
 const FOLD_WEIGHT: usize = if cfg!(test) { 1 << 14 } else { 1 << 22 };
+/// A fold also stops reading once one series has this many readings, which it writes in one step.
+const SERIES_READINGS: usize = FOLD_WEIGHT / 64;
 const READ_STEP_WEIGHT: usize = FOLD_WEIGHT / 16;
 const WRITE_STEP_BYTES: usize = FOLD_WEIGHT / 4;
 /// A series' last chunk is rewritten with the new records while it is smaller than this. Just
@@ -42,6 +44,7 @@ pub(super) struct Folding {
     deleted: Vec<SeriesId>,
     read_through: u64,
     read_weight: usize,
+    is_read: bool,
 }
 
 impl Folding {
@@ -54,6 +57,7 @@ impl Folding {
             deleted: Vec::new(),
             read_through: history.manifest.folded,
             read_weight: 0,
+            is_read: false,
         }
     }
 
@@ -71,7 +75,7 @@ impl Folding {
 
     /// Returns about how many bytes it wrote. If the disk is full it can be tried again.
     pub(super) fn step(&mut self, db: &mut Connection) -> Result<usize> {
-        if self.read_weight < FOLD_WEIGHT {
+        if !self.is_read {
             self.read(db).map(|()| 0)
         } else if !self.gathered.series.is_empty() {
             self.write(db)
@@ -82,8 +86,8 @@ impl Folding {
 
     fn read(&mut self, db: &Connection) -> Result<()> {
         let mut select = db.prepare_cached("SELECT blob FROM log WHERE sequence = ?")?;
-        let goal = FOLD_WEIGHT.min(self.read_weight + READ_STEP_WEIGHT);
-        while self.read_weight < goal {
+        let goal = self.read_weight + READ_STEP_WEIGHT;
+        while !self.is_read && self.read_weight < goal {
             let sequence = self.read_through + 1;
             let blob: Vec<u8> = select.query_row([sequence as i64], |row| row.get(0))?;
             self.read_weight += blob.len();
@@ -91,10 +95,11 @@ impl Folding {
                 let record = record?;
                 self.read_weight += weight(&record);
                 if self.ahead.get(&record.series).is_none_or(|&done| done < sequence) {
-                    self.gathered.add(record);
+                    self.is_read |= self.gathered.add(record) >= SERIES_READINGS;
                 }
             }
             self.read_through = sequence;
+            self.is_read |= self.read_weight >= FOLD_WEIGHT;
         }
         Ok(())
     }
@@ -137,6 +142,7 @@ impl Folding {
         self.log_weight -= std::mem::take(&mut self.read_weight);
         self.ahead.retain(|_, &mut done| done > manifest.folded);
         self.deleted.clear();
+        self.is_read = false;
         Ok(())
     }
 }

@@ -23,11 +23,14 @@ pub(super) struct Joined {
 }
 
 impl Gathered {
-    pub(super) fn add(&mut self, record: Record) {
+    /// Returns how many readings the record's series has gathered.
+    pub(super) fn add(&mut self, record: Record) -> usize {
         if let Event::Changed(change) = &record.event {
             self.reading_count += change.readings().len();
         }
-        self.series.entry(record.series).or_default().add(record.event);
+        let joined = self.series.entry(record.series).or_default();
+        joined.add(record.event);
+        joined.puts.len() + joined.appends.last().map_or(0, |(_, run)| run.len())
     }
 }
 

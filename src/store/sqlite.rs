@@ -31,7 +31,7 @@ const SCHEMA: &str = "
         UNIQUE (series, part));";
 
 /// The write-ahead log is copied into the database once about this much was written to it.
-const CHECKPOINT_BYTES: usize = 4 << 20;
+const CHECKPOINT_BYTES: usize = 2 << 20;
 /// About what a write of one row adds to the write-ahead log besides the row.
 pub(super) const ROW_OVERHEAD_BYTES: usize = 8_192;
 
