@@ -23,12 +23,14 @@ fn main() -> Result<(), Box<dyn Error>> {
     let generator = tonic_prost_build::configure().build_transport(false);
     generator.clone().out_dir(stock_dir).compile_fds(descriptors.clone())?;
 
+    let mut config = tonic_prost_build::Config::new();
+    config.prost_path("crate::wire::packed");
     // The boxed fields are rare and large, and would otherwise widen every small message.
     generator
         .codec_path("crate::wire::Codec")
         .boxed(".exceed.v1.ObserveRequest.kind.open")
         .boxed(".exceed.v1.ObserveRequest.kind.burst")
         .boxed(".exceed.v1.RangeQuery.time_range")
-        .compile_fds(descriptors)?;
+        .compile_fds_with_config(descriptors, config)?;
     Ok(())
 }

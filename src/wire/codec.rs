@@ -2,14 +2,13 @@
 
 use std::marker::PhantomData;
 
-use bytes::Buf;
+use bytes::{Buf, BufMut};
 use prost::Message;
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tonic::{
     Status,
-    codec::{BufferSettings, DecodeBuf, Decoder},
+    codec::{BufferSettings, DecodeBuf, Decoder, EncodeBuf, Encoder},
 };
-use tonic_prost::ProstEncoder;
 
 use super::invalid;
 
@@ -42,15 +41,37 @@ impl<T, U> Default for Codec<T, U> {
 impl<T: Message + 'static, U: Message + Default + 'static> tonic::codec::Codec for Codec<T, U> {
     type Encode = T;
     type Decode = U;
-    type Encoder = ProstEncoder<T>;
+    type Encoder = Self;
     type Decoder = Self;
 
-    fn encoder(&mut self) -> ProstEncoder<T> {
-        ProstEncoder::new(buffers())
+    fn encoder(&mut self) -> Self {
+        Self::default()
     }
 
     fn decoder(&mut self) -> Self {
         Self::default()
+    }
+}
+
+impl<T: Message, U> Encoder for Codec<T, U> {
+    type Item = T;
+    type Error = Status;
+
+    /// prost writes a byte at a time, which is several times cheaper on a plain slice.
+    fn encode(&mut self, message: T, target: &mut EncodeBuf<'_>) -> Result<(), Status> {
+        let mut through = |scratch: &mut [u8]| {
+            message.encode_raw(&mut &mut *scratch);
+            target.put_slice(scratch);
+        };
+        match message.encoded_len() {
+            len @ ..=64 => through(&mut [0; 64][..len]),
+            len => through(&mut vec![0; len]),
+        }
+        Ok(())
+    }
+
+    fn buffer_settings(&self) -> BufferSettings {
+        buffers()
     }
 }
 

@@ -6,6 +6,7 @@ pub(crate) mod assessment;
 mod batch;
 mod codec;
 mod observe;
+pub(crate) mod packed;
 mod series;
 mod status;
 mod time;
