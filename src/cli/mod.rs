@@ -58,8 +58,8 @@ pub fn main() -> ExitCode {
     let command = Cli::parse().command;
     let result = tokio::runtime::Runtime::new().map_err(Failure::from).and_then(|runtime| {
         let result = runtime.block_on(run(command));
-        // A thread may still be waiting for input that nobody needs.
-        runtime.shutdown_background();
+        // The process ends now, and a thread may still be waiting for input that nobody needs.
+        std::mem::forget(runtime);
         result
     });
     result.map_or_else(Failure::report, |()| ExitCode::SUCCESS)

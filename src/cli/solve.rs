@@ -32,20 +32,17 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
         Some(path) => (path.display().to_string(), File::open(path)),
         None => (STANDARD_INPUT.to_owned(), standard_input()),
     };
-    let file = file.map_err(|error| Failure::refused(format!("{name}: {error}")))?;
-    let live = args.problem == Some(Problem::Online) && !is_regular(&file);
+    let lines =
+        file.map(Lines::new).map_err(|error| Failure::refused(format!("{name}: {error}")))?;
+    let live = args.problem == Some(Problem::Online) && !lines.is_regular();
     let client = args.server.remote_or_in_process()?;
-    let solved = judge::solve(&client, Lines::new(file), args.problem, live, print).await;
+    let solved = judge::solve(&client, lines, args.problem, live, print).await;
     solved.map_err(|fault| failure(&name, fault))
 }
 
 /// Without the buffer and the lock of [`io::stdin`].
 pub(super) fn standard_input() -> io::Result<File> {
     io::stdin().as_fd().try_clone_to_owned().map(File::from)
-}
-
-pub(super) fn is_regular(file: &File) -> bool {
-    file.metadata().is_ok_and(|metadata| metadata.is_file())
 }
 
 /// One answer a line, in one write.

@@ -8,7 +8,7 @@ use super::{
     failure::warn,
     quantity,
     serve::{LogFormat, start_log},
-    solve::{STANDARD_INPUT, failure, is_regular, print, standard_input},
+    solve::{STANDARD_INPUT, failure, print, standard_input},
 };
 use crate::{
     client::StreamOptions,
@@ -49,7 +49,8 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
         standard_input().map_err(|error| Failure::refused(format!("{STANDARD_INPUT}: {error}")))?;
     let report: fn(&BadInput) = |bad| warn(format!("{STANDARD_INPUT}: {bad}; stored as missing"));
     let on_invalid = args.invalid_as_missing.then_some(report);
-    let online = Online { live: !is_regular(&input), lines: Lines::new(input), on_invalid };
+    let lines = Lines::new(input);
+    let online = Online { live: !lines.is_regular(), lines, on_invalid };
 
     let mut options = StreamOptions::default();
     if let Some(position) = args.first_position {

@@ -1,20 +1,20 @@
 //! Batches of any size, split into calls that the server takes.
 
-use std::ops::{Range, RangeInclusive};
+use std::{ops::RangeInclusive, sync::Arc};
 
-use super::Client;
+use super::{
+    Client,
+    split::{Part, QUERIES_PER_CALL, VALUES_PER_CALL, add_up, to_wire},
+};
 use crate::{
-    model::{Decimal, Error, Metadata, Position, Reading, Result, SeriesName, Time, check_end},
+    model::{Decimal, Error, Metadata, Position, Reading, Result, SeriesName, Time, format_nanos},
     wire::{
         self,
         proto::{self, count_above_request::Source, count_means_above_request::Days},
     },
 };
 
-/// At 14 bytes for a day with its count of points and 40 for a query, these fit a message.
-const VALUES_PER_CALL: usize = 200_000;
-const QUERIES_PER_CALL: usize = 30_000;
-/// A time may take 10 bytes more.
+/// With up to 10 bytes for each time, these fit a message.
 const TIMED_PER_CALL: usize = 100_000;
 
 /// How many readings in a range are above a threshold?
@@ -41,44 +41,8 @@ pub struct Count {
     pub present: u64,
 }
 
-/// The part of a query that falls in one piece of the data: the query's index, and its range there.
-type Part = (usize, proto::Range);
-
-fn to_wire(position: u64) -> i64 {
-    position.try_into().unwrap_or(i64::MAX)
-}
-
 fn readings(values: impl IntoIterator<Item = impl Into<Option<Decimal>>>) -> Vec<Reading> {
     values.into_iter().map(|value| value.into().into()).collect()
-}
-
-/// The calls that cover `ranges` over `len` values: a piece of the values, and parts of queries.
-fn plan<'a>(
-    len: usize,
-    field: &str,
-    ranges: impl Iterator<Item = &'a RangeInclusive<u64>>,
-) -> Result<impl Iterator<Item = (Range<usize>, Vec<Part>)>> {
-    let check = |(at, range): (usize, &RangeInclusive<u64>)| {
-        let range = Position::range(to_wire(*range.start()), to_wire(*range.end()));
-        range
-            .and_then(|range| check_end(range.end, len).map(|()| range))
-            .map_err(|e| e.at(field, at))
-    };
-    let ranges: Vec<_> = ranges.enumerate().map(check).collect::<Result<_>>()?;
-    Ok((0..len).step_by(VALUES_PER_CALL).flat_map(move |start| {
-        let piece = start..len.min(start + VALUES_PER_CALL);
-        let part = |(at, range): (usize, &Range<usize>)| {
-            let first_position = (range.start.max(start) - start) as i64 + 1;
-            let last_position = range.end.min(piece.end).saturating_sub(start) as i64;
-            (first_position <= last_position)
-                .then_some((at, proto::Range { first_position, last_position }))
-        };
-        let parts: Vec<_> = ranges.iter().enumerate().filter_map(part).collect();
-        parts
-            .chunks(QUERIES_PER_CALL)
-            .map(|parts| (piece.clone(), parts.to_vec()))
-            .collect::<Vec<_>>()
-    }))
 }
 
 impl Client {
@@ -116,17 +80,23 @@ impl Client {
         values: impl IntoIterator<Item = impl Into<Option<Decimal>>>,
         queries: &[RangeQuery],
     ) -> Result<Vec<Count>> {
-        let values = readings(values);
-        let mut counts = vec![Count::default(); queries.len()];
-        for (piece, parts) in plan(values.len(), "queries", queries.iter().map(|q| &q.positions))? {
-            let source = Source::Values(wire::encode_values(&values[piece]));
-            let asked = parts.iter().map(|&(at, range)| (range, queries[at].threshold));
-            for ((at, _), part) in parts.iter().zip(self.count(source, asked).await?) {
-                counts[*at].above += part.above;
-                counts[*at].present += part.present;
+        let values = Arc::new(readings(values));
+        let ranges = queries.iter().map(|query| &query.positions);
+        add_up(values.len(), "queries", ranges, |piece, parts| {
+            let (client, values) = (self.clone(), values.clone());
+            let asked: Vec<_> =
+                parts.iter().map(|&(at, range)| (range, queries[at].threshold)).collect();
+            async move {
+                let source = Source::Values(wire::encode_values(&values[piece]));
+                Ok(client.count(source, asked.into_iter()).await?.collect())
             }
-        }
-        Ok(counts)
+        })
+        .await
+    }
+
+    /// Asks nothing, so that a later call finds the connection ready.
+    pub(crate) async fn connect_early(self) {
+        self.count(Source::Values(proto::Values::default()), std::iter::empty()).await.ok();
     }
 
     async fn count(
@@ -137,7 +107,7 @@ impl Client {
         let queries = queries.map(|(range, threshold)| proto::RangeQuery {
             first_position: range.first_position,
             last_position: range.last_position,
-            threshold: crate::model::format_nanos(threshold.nanos().into()),
+            threshold: format_nanos(threshold.nanos().into()),
             time_range: None,
         });
         let request = proto::CountAboveRequest { source: Some(source), queries: queries.collect() };
@@ -163,9 +133,8 @@ impl Client {
         threshold: Decimal,
         ranges: &[RangeInclusive<u64>],
     ) -> Result<Vec<u64>> {
-        let mut counts = vec![0; ranges.len()];
-        for (piece, parts) in plan(days.len(), "ranges", ranges.iter())? {
-            let (start, days) = (piece.start, &days[piece]);
+        let call = |piece: std::ops::Range<usize>, parts: &[Part]| {
+            let (mut stub, start, days) = (self.stub(), piece.start, &days[piece]);
             let counted = if days.iter().all(|day| day.1 == days[0].1) { &days[..1] } else { days };
             let totals = proto::Totals {
                 sums: Some(wire::encode_values(&readings(days.iter().map(|day| day.0)))),
@@ -176,13 +145,16 @@ impl Client {
                 threshold: threshold.to_string(),
                 ranges: parts.iter().map(|part| part.1).collect(),
             };
-            let response = self.stub().count_means_above(request).await;
-            let response = response.map_err(|status| Error::from_status(status).shifted(start))?;
-            for ((at, _), part) in parts.iter().zip(response.into_inner().counts) {
-                counts[*at] += part as u64;
+            async move {
+                let response = stub.count_means_above(request).await;
+                let response =
+                    response.map_err(|status| Error::from_status(status).shifted(start))?;
+                let counts = response.into_inner().counts.into_iter();
+                Ok(counts.map(|above| Count { above: above as u64, present: 0 }).collect())
             }
-        }
-        Ok(counts)
+        };
+        let counts = add_up(days.len(), "ranges", ranges.iter(), call).await?;
+        Ok(counts.into_iter().map(|count| count.above).collect())
     }
 
     /// Stores `values` in an untimed series, and returns its length once they are on disk.

@@ -5,8 +5,10 @@ mod batch;
 mod catalog;
 mod connect;
 mod resume;
+mod split;
 mod stream;
 
 pub use batch::{Count, RangeQuery};
 pub use connect::{Client, ClientBuilder};
+pub(crate) use stream::BURST_STEPS;
 pub use stream::{Answers, Sensor, StreamOptions};

@@ -10,7 +10,7 @@ use tokio::{
     sync::{OwnedSemaphorePermit, mpsc},
     time::{Instant, sleep},
 };
-use tokio_stream::wrappers::UnboundedReceiverStream;
+use tokio_stream::{StreamExt, wrappers::UnboundedReceiverStream};
 use tonic::Streaming;
 
 use super::{Client, StreamOptions};
@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// Steps that are ready join a burst until it has this many.
-const BURST_STEPS: usize = 8_192;
+const JOINED_STEPS: usize = 8_192;
 const FIRST_PATIENCE: Duration = Duration::from_secs(10);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
@@ -55,15 +55,15 @@ struct Sent {
 
 /// One call of `Observe`.
 pub(super) struct Link {
-    requests: mpsc::UnboundedSender<proto::ObserveRequest>,
+    /// A request may bring room to give back once it is on its way.
+    requests: mpsc::UnboundedSender<(observe_request::Kind, Option<OwnedSemaphorePermit>)>,
     responses: Streaming<proto::ObserveResponse>,
 }
 
 impl Link {
     /// A failure shows in the responses.
-    fn send(&self, burst: proto::Burst) {
-        let kind = Some(observe_request::Kind::Burst(burst.into()));
-        self.requests.send(proto::ObserveRequest { kind }).ok();
+    fn send(&self, burst: proto::Burst, room: Option<OwnedSemaphorePermit>) {
+        self.requests.send((observe_request::Kind::Burst(burst.into()), room)).ok();
     }
 
     async fn next(&mut self) -> Result<Option<Kind>> {
@@ -148,10 +148,11 @@ impl Driver {
         if let Some(series) = &self.series {
             let (series, previous_count) = (series.to_string(), self.previous_count);
             let open = proto::Open { series, previous_count, ..proto::Open::default() };
-            let kind = Some(observe_request::Kind::Open(open.into()));
-            requests.send(proto::ObserveRequest { kind }).ok();
+            requests.send((observe_request::Kind::Open(open.into()), None)).ok();
         }
-        let call = self.client.stub().observe(UnboundedReceiverStream::new(outbound)).await;
+        let outbound = UnboundedReceiverStream::new(outbound);
+        let outbound = outbound.map(|(kind, _room)| proto::ObserveRequest { kind: Some(kind) });
+        let call = self.client.stub().observe(outbound).await;
         let mut link = Link { requests, responses: call.map_err(Error::from_status)?.into_inner() };
         if self.series.is_some() {
             let Some(Kind::Opened(opened)) = link.next().await? else { return Err(out_of_turn()) };
@@ -161,7 +162,7 @@ impl Driver {
             self.unconfirmed
                 .iter()
                 .filter_map(|sent| sent.burst.clone())
-                .for_each(|it| link.send(it));
+                .for_each(|it| link.send(it, None));
         }
         if self.unconfirmed.is_empty() {
             self.succeeded();
@@ -202,7 +203,7 @@ impl Driver {
     }
 
     fn send(&mut self, link: &Link, mut burst: Burst, mut room: OwnedSemaphorePermit) {
-        while room.num_permits() < BURST_STEPS
+        while room.num_permits() < JOINED_STEPS
             && let Ok((more, its_room)) = self.input.try_recv()
         {
             let earlier = burst.readings.len();
@@ -216,17 +217,18 @@ impl Driver {
         }
         let mut encoded = wire::encode_burst(&burst);
         let has_queries = !burst.queries.is_empty();
+        // A private series has no acks, so a burst without queries is never heard of again.
+        if !has_queries && self.series.is_none() {
+            return link.send(encoded, Some(room));
+        }
         let mut sent = Sent { burst: None, last_position: 0, has_queries, _room: room };
         if let Some(taken) = &mut self.taken {
             encoded.first_position = *taken + 1;
             *taken = taken.saturating_add(burst.readings.len() as i64);
             (sent.burst, sent.last_position) = (Some(encoded.clone()), *taken);
         }
-        // A private series has no acks, so a burst without queries is never heard of again.
-        if has_queries || sent.burst.is_some() {
-            self.unconfirmed.push_back(sent);
-        }
-        link.send(encoded);
+        self.unconfirmed.push_back(sent);
+        link.send(encoded, None);
     }
 
     /// Answers come only once the readings before them are on disk, so they confirm those too.

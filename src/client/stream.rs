@@ -7,8 +7,14 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use super::{Client, resume::Driver};
 use crate::model::{Burst, BurstQuery, Decimal, Error, Position, Reason, Result, SeriesName};
 
-/// Readings and queries that may be unconfirmed at once. Past it the sender waits.
+/// Readings and queries that may be unconfirmed at once. Past it the sender waits. On a stored
+/// series that must last through an outage.
 const UNCONFIRMED_STEPS: usize = 1 << 20;
+/// On a private series, running further ahead would only keep the service from a core.
+const UNCONFIRMED_PRIVATE_STEPS: usize = 3 * BURST_STEPS;
+/// The most that [`Sensor::send`] takes at once. It spreads the cost of a message, and still lets
+/// the service work on one burst while the next is made.
+pub(crate) const BURST_STEPS: usize = 32_768;
 
 /// How a stream on a stored series starts, and when it gives up.
 #[derive(Clone, Debug, Default)]
@@ -98,6 +104,7 @@ impl Client {
         first: Option<Position>,
         options: StreamOptions,
     ) -> Result<(Sensor, Answers)> {
+        let steps = if series.is_some() { UNCONFIRMED_STEPS } else { UNCONFIRMED_PRIVATE_STEPS };
         let (bursts, input) = mpsc::unbounded_channel();
         let (output, batches) = mpsc::unbounded_channel();
         let mut driver = Driver::new(self.clone(), series, first, options, input, output.clone());
@@ -108,7 +115,7 @@ impl Client {
                 () = output.closed() => {}
             }
         });
-        let room = Arc::new(Semaphore::new(UNCONFIRMED_STEPS));
+        let room = Arc::new(Semaphore::new(steps));
         Ok((
             Sensor { bursts, room },
             Answers { batches, current: Vec::new().into_iter(), failure: None },
@@ -137,7 +144,7 @@ impl Sensor {
             .await
     }
 
-    /// The burst has no place, and at most 100,000 readings and queries.
+    /// The burst has no place, and at most [`BURST_STEPS`] readings and queries.
     pub(crate) async fn send(&self, burst: Burst) -> Result<()> {
         let steps = burst.readings.len() + burst.queries.len();
         let room = self.room.clone().acquire_many_owned(steps as u32).await.expect("never closed");

@@ -1,18 +1,20 @@
 //! The files of BAJTIOS1 and BAJTIOS3, whose queries all come after their data.
-//!
-//! Lists grow with what is read. A count in the file only says when to stop.
 
 use std::ops::RangeInclusive;
 
 use super::{
     BadInput, Lines,
+    days::{all_plain_days, day, plain_day},
     lines::LINE_BYTES,
-    tokens::{Head, decimal, expected, integer, split},
+    tokens::{Head, Plain, decimal, expected, integer, plain_line, split},
 };
 use crate::{
     client::RangeQuery,
-    model::{Decimal, NANOS_PER_UNIT, digit_sum},
+    model::{Decimal, NANOS_PER_UNIT},
 };
+
+/// A count in the file is trusted for this many items. Past it a list grows with what is read.
+const RESERVED_ITEMS: u64 = 100_000;
 
 pub(super) struct Means {
     /// Each day's sum, and its number of points.
@@ -44,32 +46,45 @@ fn count(lines: &mut Lines, what: &str) -> Result<u64, BadInput> {
     line(lines, || what.to_owned(), |line| integer(line, what))
 }
 
-/// The count of queries, the queries, and then the end of the file.
-fn queries<T>(
+/// The count of queries, the queries, and then the end of the file. A line that `plain` does not
+/// take goes to `parse`, which gives the same query or the error.
+fn queries<T, const N: usize>(
     lines: &mut Lines,
+    plain: impl Fn([Plain; N]) -> Option<T>,
     parse: impl Fn(&[u8]) -> Result<T, String>,
 ) -> Result<Vec<T>, BadInput> {
     let count = count(lines, "the number of queries")?;
-    let mut queries = Vec::new();
+    let mut queries = Vec::with_capacity(count.min(RESERVED_ITEMS) as usize);
     for number in 1..=count {
-        queries.push(line(lines, || format!("query {number} of {count}"), &parse)?);
+        let quick = plain_line(lines.unread()).and_then(|(words, len)| Some((plain(words)?, len)));
+        queries.push(match quick {
+            Some((query, bytes)) => {
+                lines.skip(1, bytes);
+                query
+            }
+            None => line(lines, || format!("query {number} of {count}"), &parse)?,
+        });
     }
-    match lines
-        .next()?
-        .map(|extra| expected(&format!("the end of the file after {count} queries"), extra))
-    {
+    let end = format!("the end of the file after {count} queries");
+    match lines.next()?.map(|extra| expected(&end, extra)) {
         Some(message) => Err(lines.fault(message)),
         None => Ok(queries),
     }
 }
 
 #[inline]
+fn within(first: u64, last: u64, len: u64) -> Option<RangeInclusive<u64>> {
+    (1 <= first && first <= last && last <= len).then_some(first..=last)
+}
+
+#[inline]
+fn plain_range(a: Plain, b: Plain, len: u64) -> Option<RangeInclusive<u64>> {
+    within(a.number, b.number, len).filter(|_| !a.has_point && !b.has_point)
+}
+
 fn range(a: &[u8], b: &[u8], len: u64) -> Result<RangeInclusive<u64>, String> {
-    let (first, last) = (integer(a, "a first position")?, integer(b, "a last position")?);
-    if 1 <= first && first <= last && last <= len {
-        return Ok(first..=last);
-    }
-    Err(expected(&format!("a range with 1 <= a <= b <= {len}"), &[a, b].join(&b' ')))
+    within(integer(a, "a first position")?, integer(b, "a last position")?, len)
+        .ok_or_else(|| expected(&format!("a range with 1 <= a <= b <= {len}"), &[a, b].join(&b' ')))
 }
 
 pub(super) fn means(lines: &mut Lines) -> Result<Means, BadInput> {
@@ -86,63 +101,42 @@ pub(super) fn means(lines: &mut Lines) -> Result<Means, BadInput> {
             Ok((integer(n, "the number of days")?, points as usize, decimal(p, "the limit")?))
         },
     )?;
-    let mut days = Vec::new();
-    for number in 1..=len {
-        let sum = match plain_day(lines.unread(), points) {
+    let mut sums = all_plain_days(lines, len, points).unwrap_or_default();
+    for number in sums.len() as u64 + 1..=len {
+        sums.push(match plain_day(lines.unread(), points) {
             Some((sum, bytes)) => {
                 lines.skip(1, bytes);
                 sum
             }
             None => line(lines, || format!("day {number} of {len}"), |line| day(line, points))?,
-        };
-        let sum = Decimal::from_nanos(sum as i64 * NANOS_PER_UNIT).expect("lines are short enough");
-        days.push((sum, points as u32));
+        });
     }
-    let ranges =
-        queries(lines, |line| split(line, "a query `a b`").and_then(|[a, b]| range(a, b, len)))?;
+    let whole =
+        |sum: u64| Decimal::from_nanos(sum as i64 * NANOS_PER_UNIT).expect("lines are short");
+    let days = sums.into_iter().map(|sum| (whole(sum), points as u32)).collect();
+    let parse = |line: &[u8]| split(line, "a query `a b`").and_then(|[a, b]| range(a, b, len));
+    let ranges = queries(lines, |[a, b]| plain_range(a, b, len), parse)?;
     Ok(Means { days, threshold, ranges })
-}
-
-/// The sum and the bytes of a day that is all in the buffer, with nothing around its digits.
-#[inline]
-fn plain_day(unread: &[u8], points: usize) -> Option<(u64, usize)> {
-    let (digits, ending) = match unread.split_at_checked(points)? {
-        (digits, [b'\n', ..]) => (digits, 1),
-        (digits, [b'\r', b'\n', ..]) => (digits, 2),
-        _ => return None,
-    };
-    Some((digit_sum(digits)?, points + ending))
-}
-
-fn day(line: &[u8], points: usize) -> Result<u64, String> {
-    match digit_sum(line) {
-        Some(sum) if line.len() == points => Ok(sum),
-        Some(_) => Err(format!("expected a day of {points} digits, found {} digits", line.len())),
-        None => {
-            let at = line.iter().take_while(|byte| byte.is_ascii_digit()).count();
-            Err(expected(&format!("a digit for point {} of {points}", at + 1), &line[at..]))
-        }
-    }
 }
 
 pub(super) fn thresholds(lines: &mut Lines) -> Result<Thresholds, BadInput> {
     let len = count(lines, "the number of readings")?;
-    let mut values = Vec::with_capacity(lines.unread().len() / "0.000\n".len());
-    for number in 1..=len {
-        let what = || format!("reading {number} of {len}");
-        values.push(
-            match Head::of(lines.unread()).and_then(Head::plain).filter(|it| it.has_point) {
-                Some(plain) => {
-                    lines.skip(1, plain.bytes);
-                    plain.thousandths()
-                }
-                None => {
-                    line(lines, what, |line| decimal(line, "").or_else(|_| decimal(line, &what())))?
-                }
-            },
-        );
+    let mut values = Vec::with_capacity(len.min(RESERVED_ITEMS) as usize);
+    while (values.len() as u64) < len {
+        let before = values.len();
+        let left = usize::try_from(len - before as u64).unwrap_or(usize::MAX);
+        values.extend(lines.unread().as_chunks().0.iter().take(left).map_while(Head::reading));
+        lines.skip(values.len() - before, 6 * (values.len() - before));
+        if values.len() == before {
+            let what = || format!("reading {} of {len}", before + 1);
+            let parse = |line: &[u8]| decimal(line, "").or_else(|_| decimal(line, &what()));
+            values.push(line(lines, what, parse)?);
+        }
     }
-    let queries = queries(lines, |line| {
+    let plain = |[a, b, p]: [Plain; 3]| {
+        Some(RangeQuery::new(plain_range(a, b, len).filter(|_| p.has_point)?, p.thousandths()))
+    };
+    let queries = queries(lines, plain, |line| {
         let [a, b, p] = split(line, "a query `a b p`")?;
         Ok(RangeQuery::new(range(a, b, len)?, decimal(p, "a limit")?))
     })?;

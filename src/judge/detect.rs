@@ -28,7 +28,7 @@ fn after_a_whole_number(lines: &mut Lines, count: u64) -> Result<Problem, BadInp
         return Ok(Problem::Thresholds);
     }
     if last == Some(b"-1")
-        && !lines.unread().trim_ascii_end().iter().any(|&b| b == b' ' || b == b'\t')
+        && memchr::memchr2(b' ', b'\t', lines.unread().trim_ascii_end()).is_none()
     {
         return Ok(Problem::Online);
     }

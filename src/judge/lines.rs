@@ -1,8 +1,10 @@
 //! Reads the lines that are not blank, however they end, and counts all lines.
 
 use std::{
-    io::{self, Cursor, Read},
+    fs::File,
+    io::{self, Cursor, Read, Seek, SeekFrom},
     ops::Range,
+    sync::Arc,
 };
 
 use encoding_rs_io::DecodeReaderBytes;
@@ -10,7 +12,8 @@ use encoding_rs_io::DecodeReaderBytes;
 use super::BadInput;
 
 /// Small enough to stay in the processor's cache.
-const BUFFER_BYTES: usize = 128 << 10;
+pub(super) const READ_BYTES: usize = 128 << 10;
+pub(super) const PAGE_BYTES: usize = 4_096;
 /// A day of this many points still has a sum that is a valid decimal.
 pub(super) const LINE_BYTES: usize = 16 << 20;
 
@@ -20,6 +23,8 @@ const INVISIBLE: [&[u8]; 4] =
 
 pub(crate) struct Lines {
     source: Box<dyn Read + Send>,
+    /// The source again, if it is a regular file whose bytes are read as they are.
+    regular: Option<Arc<File>>,
     buffer: Vec<u8>,
     unread: Range<usize>,
     /// The number of the last line that was read.
@@ -31,10 +36,17 @@ pub(crate) struct Lines {
 }
 
 impl Lines {
-    pub(crate) fn new(source: impl Read + Send + 'static) -> Self {
-        let (source, buffer) = (Box::new(source), vec![0; BUFFER_BYTES]);
+    pub(crate) fn new(file: File) -> Self {
+        let file = Arc::new(file);
+        let is_regular = file.metadata().is_ok_and(|metadata| metadata.is_file());
+        Self { regular: is_regular.then(|| file.clone()), ..Self::of(file) }
+    }
+
+    fn of(source: impl Read + Send + 'static) -> Self {
+        let (source, buffer) = (Box::new(source), vec![0; 2 * PAGE_BYTES + READ_BYTES]);
         Self {
             source,
+            regular: None,
             buffer,
             unread: 0..0,
             number: 0,
@@ -42,6 +54,24 @@ impl Lines {
             started: false,
             ended: false,
         }
+    }
+
+    /// False for a pipe or a terminal.
+    pub(crate) fn is_regular(&self) -> bool {
+        self.regular.is_some()
+    }
+
+    /// A regular file, and where in it [`Self::unread`] starts.
+    pub(super) fn place(&self) -> Option<(&File, u64)> {
+        let mut file = self.regular.as_deref()?;
+        Some((file, file.stream_position().ok()?.checked_sub(self.unread.len() as u64)?))
+    }
+
+    /// Moves past `count` lines that were read another way, to `offset` in the file of [`Self::place`].
+    pub(super) fn jump(&mut self, count: u64, offset: u64) -> io::Result<()> {
+        self.regular.as_deref().ok_or(io::ErrorKind::NotSeekable)?.seek(SeekFrom::Start(offset))?;
+        (self.unread, self.number, self.ended) = (0..0, self.number + count, false);
+        Ok(())
     }
 
     pub(super) fn number(&self) -> u64 {
@@ -67,11 +97,7 @@ impl Lines {
 
     /// A reader of the unread lines that are in the buffer. For a look ahead after [`Self::rest`].
     pub(super) fn fork(&self) -> Self {
-        Self {
-            number: self.number,
-            started: true,
-            ..Self::new(Cursor::new(self.unread().to_vec()))
-        }
+        Self { number: self.number, started: true, ..Self::of(Cursor::new(self.unread().to_vec())) }
     }
 
     /// Reads all the input into the buffer, and returns what is unread.
@@ -149,16 +175,18 @@ impl Lines {
         if self.ended {
             return Ok(false);
         }
-        self.buffer.copy_within(self.unread.clone(), 0);
-        self.unread = 0..self.unread.len();
-        if self.unread.end > LINE_BYTES {
+        let kept = self.unread.len();
+        if kept > LINE_BYTES {
             let message = format!("the line is longer than the limit of {LINE_BYTES} bytes");
             return Err(BadInput { line: Some(self.number + 1), message });
         }
-        if self.unread.end > self.buffer.len() / 2 {
-            self.buffer.resize(2 * self.buffer.len(), 0);
-        }
-        match self.source.read(&mut self.buffer[self.unread.end..]) {
+        // The kernel copies much faster to the start of a page, so what is kept goes just before one.
+        let (kept_pages, wanted) = (kept.next_multiple_of(PAGE_BYTES), kept.max(READ_BYTES));
+        self.buffer.resize(self.buffer.len().max(PAGE_BYTES + kept_pages + wanted), 0);
+        let page = kept_pages + self.buffer.as_ptr().addr().wrapping_neg() % PAGE_BYTES;
+        self.buffer.copy_within(self.unread.clone(), page - kept);
+        self.unread = page - kept..page;
+        match self.source.read(&mut self.buffer[page..page + wanted]) {
             Ok(0) => self.ended = true,
             Ok(bytes) => self.unread.end += bytes,
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
@@ -178,7 +206,7 @@ impl Lines {
         let source = std::mem::replace(&mut self.source, Box::new(io::empty()));
         self.source =
             Box::new(DecodeReaderBytes::new(Cursor::new(self.unread().to_vec()).chain(source)));
-        self.unread = 0..0;
+        (self.unread, self.regular) = (0..0, None);
     }
 }
 

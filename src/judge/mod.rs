@@ -2,6 +2,7 @@
 
 mod batch;
 mod cases;
+mod days;
 mod detect;
 mod lines;
 mod online;
@@ -84,6 +85,8 @@ pub(crate) async fn solve(
             Problem::Online => Read::Online(lines),
         })
     });
+    // The connection is made while the file is read. If that fails, so will the call that matters.
+    tokio::spawn(client.clone().connect_early());
     let counts: Vec<i64> = match joined(read).await? {
         Read::Means(file) => {
             let counts = client.count_means_above(&file.days, file.threshold, &file.ranges).await?;

@@ -4,16 +4,12 @@ use std::io;
 
 use super::{
     BadInput, Fault, Lines, joined,
-    tokens::{Head, decimal, expected, integer},
+    tokens::{decimal, expected, integer, plain_line},
 };
 use crate::{
-    client::{Answers, Sensor},
+    client::{Answers, BURST_STEPS, Sensor},
     model::{Burst, BurstQuery, Reading},
 };
-
-/// Large enough to spread the cost of a message, small enough that the service works on one
-/// burst while the next is read.
-const BURST_STEPS: usize = 32_768;
 
 pub(crate) struct Online {
     pub(crate) lines: Lines,
@@ -60,6 +56,9 @@ impl Online {
         let runtime = tokio::runtime::Handle::current();
         loop {
             let mut burst = Burst::default();
+            let likely = (self.lines.unread().len() / "0.000\n".len()).min(BURST_STEPS) * 2 / 3;
+            burst.readings.reserve(likely);
+            burst.queries.reserve(likely);
             let ended = self.gather(&mut burst);
             let steps = burst.readings.len() + burst.queries.len();
             // If the stream has failed, its answers tell why.
@@ -104,14 +103,14 @@ impl Online {
         let (unread, room) = (self.lines.unread(), BURST_STEPS - readings.len() - queries.len());
         let (mut count, mut bytes) = (0, 0);
         while count < room
-            && let Some(plain) = Head::of(&unread[bytes..]).and_then(Head::plain)
+            && let Some(([plain], len)) = plain_line(&unread[bytes..])
         {
             let (reading_count, query_count) = (readings.len(), queries.len());
             readings.push(plain.thousandths().into());
             queries.push(BurstQuery { k: plain.number, readings_before: reading_count });
             readings.truncate(reading_count + usize::from(plain.has_point));
             queries.truncate(query_count + usize::from(!plain.has_point));
-            (count, bytes) = (count + 1, bytes + plain.bytes);
+            (count, bytes) = (count + 1, bytes + len);
         }
         self.lines.skip(count, bytes);
     }

@@ -46,7 +46,7 @@ pub(super) fn decimal(word: &[u8], what: &str) -> Result<Decimal, String> {
     parsed.map_err(|_| expected(&format!("{what}, a number of magnitude below 1000000000"), word))
 }
 
-/// The first eight bytes of a line, the first in the lowest byte.
+/// The first eight bytes of a word and what follows it, the first in the lowest byte.
 #[derive(Clone, Copy)]
 pub(super) struct Head(u64);
 
@@ -65,8 +65,27 @@ impl Head {
         (((values & (0x7f * Self::ONES)) + 0x76 * Self::ONES) | values) & (0x80 * Self::ONES)
     }
 
-    /// A line in one of the two forms that judges' own files have: `d.ddd`, or a whole number of
-    /// up to six digits. Anything else is for the general parsers.
+    /// `d.ddd` and a line feed, which is six bytes.
+    #[inline]
+    pub(super) fn reading(line: &[u8; 6]) -> Option<Decimal> {
+        let digit = |at: usize| line[at] ^ b'0';
+        if line[1] != b'.'
+            || line[5] != b'\n'
+            || digit(0).max(digit(2)).max(digit(3)).max(digit(4)) > 9
+        {
+            return None;
+        }
+        let worth = |at: usize, nanos: i64| i64::from(digit(at)) * nanos;
+        Decimal::from_nanos(
+            worth(0, 1_000_000_000)
+                + worth(2, 100_000_000)
+                + worth(3, 10_000_000)
+                + worth(4, 1_000_000),
+        )
+    }
+
+    /// A word in one of the two forms that judges' own files have, `d.ddd` or a whole number of up
+    /// to six digits, and then one space or the line's end. Anything else is for the general parsers.
     ///
     /// No branch depends on which form it is, since files mix them at random.
     #[inline]
@@ -79,7 +98,8 @@ impl Head {
         let ending = (self.0 >> (8 * len.min(7))) as u16;
         let is_crlf = ending == u16::from_le_bytes(*b"\r\n");
         let has_ended = (ending as u8 == b'\n') | is_crlf;
-        if !(has_ended & (1..=6).contains(&len) & (!has_point | (len == 5))) {
+        let is_whole = has_ended | (ending as u8 == b' ');
+        if !(is_whole & (1..=6).contains(&len) & (!has_point | (len == 5))) {
             return None;
         }
         let digits = (text.0 & (0x0f * Self::ONES)) << (64 - 8 * len);
@@ -87,15 +107,34 @@ impl Head {
         let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
         let whole = fours.wrapping_mul(10_000 << 32 | 1) >> 32;
         let number = whole - u64::from(has_point) * (self.0 & 0x0f) * 9_000;
-        Some(Plain { has_point, number, bytes: len + 1 + usize::from(is_crlf) })
+        Some(Plain {
+            has_point,
+            ends_line: has_ended,
+            number,
+            bytes: len + 1 + usize::from(is_crlf),
+        })
     }
 }
 
+/// A line of `N` plain words at the front of `unread`, and how many bytes it takes.
+#[inline]
+pub(super) fn plain_line<const N: usize>(unread: &[u8]) -> Option<([Plain; N], usize)> {
+    let (mut words, mut bytes) = ([Plain::default(); N], 0);
+    for (at, word) in words.iter_mut().enumerate() {
+        *word =
+            Head::of(&unread[bytes..])?.plain().filter(|word| word.ends_line == (at == N - 1))?;
+        bytes += word.bytes;
+    }
+    Some((words, bytes))
+}
+
+#[derive(Clone, Copy, Default)]
 pub(super) struct Plain {
     pub(super) has_point: bool,
+    pub(super) ends_line: bool,
     /// In thousandths if there is a point.
     pub(super) number: u64,
-    /// With the line's ending.
+    /// With the space or the line's ending.
     pub(super) bytes: usize,
 }
 
@@ -118,9 +157,13 @@ mod tests {
             for _ in 0..rng.usize(1..4) {
                 bytes[rng.usize(..8)] = *rng.choice(b"\n\n\n\r...,- /:\xb0").unwrap();
             }
+            if let Some(reading) = Head::reading(bytes.first_chunk().unwrap()) {
+                assert_eq!((decimal(&bytes[..5], ""), bytes[5]), (Ok(reading), b'\n'));
+            }
             let Some(plain) = Head::of(&bytes).and_then(Head::plain) else { continue };
             let (line, _) = bytes.split_at(plain.bytes);
-            let word = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap();
+            let word = line.trim_ascii_end();
+            assert_eq!(plain.ends_line, line.ends_with(b"\n"));
             if plain.has_point {
                 assert_eq!(decimal(word, ""), Ok(plain.thousandths()));
             } else {

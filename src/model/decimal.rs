@@ -158,7 +158,8 @@ pub(crate) fn format_nanos(nanos: i128) -> String {
         Err(_) => buffer.format(nanos.unsigned_abs()),
     };
     let (whole, fraction) = digits.split_at(digits.len().saturating_sub(PLACES as usize));
-    let significant = fraction.trim_end_matches('0');
+    let significant =
+        &fraction[..fraction.bytes().rposition(|digit| digit != b'0').map_or(0, |at| at + 1)];
     let mut text = String::with_capacity(whole.len() + 12);
     if nanos < 0 {
         text.push('-');

@@ -25,25 +25,34 @@ fn portable(digits: &[u8]) -> Option<u64> {
     (greatest <= 9).then_some(sum)
 }
 
+/// There are at least 32 digits.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
 fn avx2(digits: &[u8]) -> Option<u64> {
-    use std::arch::x86_64::{
-        _mm256_add_epi64, _mm256_max_epu8, _mm256_sad_epu8, _mm256_set1_epi8, _mm256_setzero_si256,
-        _mm256_sub_epi8,
-    };
+    use std::arch::x86_64::*;
+
+    const KEEP_LAST: &[u8] = [[0; 32], [0xff; 32]].as_flattened();
 
     let (chunks, rest) = digits.as_chunks::<32>();
     let zero = _mm256_setzero_si256();
-    let (mut sums, mut greatest) = (zero, zero);
-    for &chunk in chunks {
-        let values = _mm256_sub_epi8(bytemuck::cast(chunk), _mm256_set1_epi8(b'0' as i8));
-        greatest = _mm256_max_epu8(greatest, values);
-        sums = _mm256_add_epi64(sums, _mm256_sad_epu8(values, zero));
+    let values =
+        |chunk: [u8; 32]| _mm256_sub_epi8(bytemuck::cast(chunk), _mm256_set1_epi8(b'0' as i8));
+    // The last 32 bytes, without those that the chunks have already.
+    let keep: [u8; 32] = KEEP_LAST[rest.len()..][..32].try_into().ok()?;
+    let last = _mm256_and_si256(values(*digits.last_chunk()?), bytemuck::cast(keep));
+    let (mut sums, mut greatest) = (_mm256_sad_epu8(last, zero), last);
+    // Twenty-eight digits fit a byte.
+    for chunks in chunks.chunks(28) {
+        let mut narrow = zero;
+        for &chunk in chunks {
+            greatest = _mm256_max_epu8(greatest, values(chunk));
+            narrow = _mm256_add_epi8(narrow, values(chunk));
+        }
+        sums = _mm256_add_epi64(sums, _mm256_sad_epu8(narrow, zero));
     }
-    let greatest = bytemuck::cast::<_, [u8; 32]>(greatest).into_iter().fold(0, u8::max);
-    let sum: u64 = bytemuck::cast::<_, [u64; 4]>(sums).into_iter().sum();
-    portable(rest).filter(|_| greatest <= 9).map(|rest| sum + rest)
+    let excess = _mm256_subs_epu8(greatest, _mm256_set1_epi8(9));
+    let sum = bytemuck::cast::<_, [u64; 4]>(sums).into_iter().sum();
+    (_mm256_testz_si256(excess, excess) == 1).then_some(sum)
 }
 
 #[cfg(test)]
@@ -52,6 +61,7 @@ mod tests {
 
     #[test]
     fn the_chosen_kernel_and_its_portable_twin_add_digits_and_refuse_all_else() {
+        assert_eq!(digit_sum(&[b'9'; 5_000]), Some(45_000));
         let mut rng = fastrand::Rng::with_seed(1);
         for len in (1..100).chain([255, 256, 257, 1_000, 70_000]) {
             let mut digits: Vec<u8> = (0..len).map(|_| rng.u8(b'0'..=b'9')).collect();

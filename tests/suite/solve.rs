@@ -145,6 +145,29 @@ fn files_longer_than_any_buffer_or_message_keep_their_answers_and_line_numbers()
 }
 
 #[test]
+fn a_long_file_of_days_is_read_alike_however_regular_it_is() {
+    let days: Vec<_> = (0..2_001).map(|at| ["45", "55", "91"][at % 3].repeat(500)).collect();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let solve = |days: &[String], ending: &str, last: &str| {
+        let content = format!("2001 1000 4.5\n{}2\n1 2001\n{last}\n", lines(days));
+        fs::write(&file, content.replace('\n', ending)).unwrap();
+        run(&["solve", text(file.path())])
+    };
+    for ending in ["\n", "\r\n", " \n"] {
+        assert_eq!(solve(&days, ending, "1000 1001").ok(), "1334\n1\n");
+        solve(&days, ending, "0 1").fails(1, "line 2004: ");
+        solve(&days[..1_500], ending, "1 1").fails(1, "line 1502: ");
+    }
+    for at in [5, 1_999] {
+        let mut odd = days.clone();
+        odd[at].push('\n');
+        assert_eq!(solve(&odd, "\n", "1000 1001").ok(), "1334\n1\n");
+        odd[at] = days[at].replacen(['5', '9'], "x", 1);
+        solve(&odd, "\n", "1 1").fails(1, &format!("line {}: ", at + 2));
+    }
+}
+
+#[test]
 fn problem_4_answers_each_query_as_it_arrives_and_ends_at_minus_1() {
     let mut child = exceed(["solve", "--problem", "4"]).spawn().unwrap();
     let (mut stdin, mut stdout) =
