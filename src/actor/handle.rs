@@ -56,6 +56,21 @@ pub(crate) struct Stream {
 /// A response that is on its way.
 pub(crate) struct Pending(oneshot::Receiver<Response>);
 
+/// Where a response will go. Dropped unused, it gives the error of a stopping server.
+pub(crate) struct Ticket(oneshot::Sender<Response>);
+
+impl Ticket {
+    pub(crate) fn new() -> (Self, Pending) {
+        let (sender, receiver) = oneshot::channel();
+        (Self(sender), Pending(receiver))
+    }
+
+    /// Gives an empty response.
+    pub(crate) fn cancel(self) {
+        self.0.send(Response::default()).ok();
+    }
+}
+
 impl Handle {
     pub(super) fn new(mailbox: Mailbox, queue_bytes: usize, metrics: Arc<Metrics>) -> Self {
         let queue = Arc::new(Semaphore::new(queue_bytes));
@@ -101,8 +116,8 @@ impl Handle {
 
     /// Returns once the deletion is on disk.
     pub(crate) async fn delete(&self, series: SeriesName) -> Result<()> {
-        let (replier, pending) = self.enqueue(0).await;
-        self.send(Command::Write(Write::Delete(series, replier)));
+        let (ticket, pending) = Ticket::new();
+        self.send(Command::Write(Write::Delete(series, self.enqueue(0, ticket).await)));
         pending.await.error.map_or(Ok(()), Err)
     }
 
@@ -212,13 +227,12 @@ impl Handle {
     }
 
     /// Waits until the queue has room for `bytes` more. What is larger than it goes in alone.
-    async fn enqueue(&self, bytes: usize) -> (Replier, Pending) {
+    async fn enqueue(&self, bytes: usize, ticket: Ticket) -> Replier {
         const COMMAND_BYTES: usize = 512;
         let bytes = (COMMAND_BYTES + bytes).min(self.0.queue_bytes) as u32;
         let permit = self.0.queue.clone().acquire_many_owned(bytes).await.expect("never closed");
         let place = QueuePlace::new(permit, self.0.metrics.queue_bytes.clone());
-        let (sender, receiver) = oneshot::channel();
-        (Replier { sender, _place: place }, Pending(receiver))
+        Replier { sender: ticket.0, _place: place }
     }
 }
 
@@ -228,10 +242,15 @@ fn find(catalog: &Catalog, name: &SeriesName) -> Result<Stored> {
 
 impl Stream {
     /// Hands requests to the actor, after waiting for room in its queue.
-    pub(crate) async fn send(&self, requests: Vec<Request>) -> Pending {
-        let (replier, pending) =
-            self.handle.enqueue(requests.iter().map(Request::bytes).sum()).await;
+    pub(crate) async fn hand_over(&self, requests: Vec<Request>, ticket: Ticket) {
+        let replier = self.handle.enqueue(requests.iter().map(Request::bytes).sum(), ticket).await;
         self.handle.send(Command::Write(Write::Requests(self.id, requests, replier)));
+    }
+
+    /// [`Self::hand_over`] with a new ticket.
+    pub(super) async fn send(&self, requests: Vec<Request>) -> Pending {
+        let (ticket, pending) = Ticket::new();
+        self.hand_over(requests, ticket).await;
         pending
     }
 }

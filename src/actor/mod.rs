@@ -15,8 +15,7 @@ mod writer;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-pub(crate) use command::Response;
-pub(crate) use handle::{Handle, Pending, Source, Stream};
+pub(crate) use handle::{Handle, Pending, Source, Stream, Ticket};
 use tokio::sync::mpsc;
 
 use crate::{

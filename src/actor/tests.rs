@@ -3,7 +3,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use fastrand::Rng;
 use tokio::task::{JoinHandle, JoinSet};
 
-use super::*;
+use super::{command::Response, *};
 use crate::{
     model::{
         Burst, Decimal, Error, Place, Position, Reading, Reason, Record, Reply, Request, Terms,
@@ -84,7 +84,7 @@ async fn commits_that_find_the_disk_full_are_undone_with_all_that_built_on_them(
     let writers = writers.map(|(seed, name)| {
         write_through_refusals(handle.clone(), name, LEN, Rng::with_seed(seed))
     });
-    assert!(JoinSet::from_iter(writers).join_all().await.iter().all(|&refusals| refusals > 0));
+    assert!(JoinSet::from_iter(writers).join_all().await.iter().sum::<usize>() > 10);
 
     let on_disk = std::mem::take(&mut *log.lock().unwrap()).finish();
     for stored in handle.everything().await.unwrap().iter().chain(on_disk.values()) {

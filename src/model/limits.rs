@@ -25,8 +25,8 @@ pub(crate) const PAGE_SERIES: usize = 2_000;
 /// Readings in one response of `ReadSeries`, or one record of a backup.
 pub(crate) const READINGS_PER_PIECE: usize = 65_536;
 
-/// Open `Observe` streams on the server.
-pub(crate) const STREAMS: usize = 50_000;
+/// Open `Observe` streams on the server, if it has the memory for them.
+const STREAMS: usize = 50_000;
 /// Open calls of every kind on one connection.
 pub(crate) const CALLS_PER_CONNECTION: u32 = 256;
 /// Calls other than `Observe` that are running or waiting to run.
@@ -52,6 +52,8 @@ pub(crate) const TOKEN_BYTES: usize = 16;
 pub(crate) struct Memory {
     /// For series and streams. Past it new readings are refused.
     pub(crate) data_bytes: usize,
+    /// How many `Observe` streams may be open. Past it one is refused.
+    pub(crate) streams: usize,
     /// For writes that wait for the actor or the disk. Past it streams and appends wait.
     pub(crate) queue_bytes: usize,
     /// For large messages that are still arriving. Past it one is refused.
@@ -67,8 +69,10 @@ impl Memory {
     /// Data gets two thirds of the total, less what the program itself takes. The rest is for
     /// requests under way, snapshots, and what the allocator keeps.
     pub(crate) fn of(total_bytes: usize) -> Self {
+        let data_bytes = (total_bytes / 3 * 2).saturating_sub(16 << 20);
         Self {
-            data_bytes: (total_bytes / 3 * 2).saturating_sub(16 << 20),
+            data_bytes,
+            streams: STREAMS.min(data_bytes / STREAM_BYTES),
             queue_bytes: (total_bytes / 32).min(64 << 20),
             arriving_bytes: (total_bytes / 16).max(2 * MESSAGE_BYTES),
             large_messages: (total_bytes / (128 * MESSAGE_BYTES)).clamp(1, 8),

@@ -76,13 +76,15 @@ impl Parts {
     fn new(memory: Memory) -> Self {
         let (metrics, stopping) = (Arc::<Metrics>::default(), CancellationToken::new());
         let (actor, handle) = Actor::new(memory, metrics.clone());
-        let service = Service::new(handle.clone(), metrics.clone(), stopping.clone());
+        let service =
+            Service::new(handle.clone(), metrics.clone(), stopping.clone(), memory.streams);
         Self { actor, handle, routes: service.routes(), memory, metrics, stopping }
     }
 }
 
 /// Serves until `stop` completes. An error means that the process must exit non-zero.
 pub(crate) async fn serve(config: Config, stop: impl Future<Output = ()>) -> Result<()> {
+    machine::return_memory_promptly();
     let folder = config.data.as_deref().map(Folder::create_or_lock).transpose()?;
     let listener = connection::bind(config.listen)?;
     let data = config.data.clone();

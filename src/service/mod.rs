@@ -18,7 +18,7 @@ use tonic::{Request, Response, Status, Streaming, service::Routes};
 use crate::{
     actor::Handle,
     metrics::Metrics,
-    model::{Error, Result, limits},
+    model::{Error, Result},
     wire::proto::{
         self,
         exceedance_service_server::{ExceedanceService, ExceedanceServiceServer},
@@ -52,9 +52,14 @@ impl<T> Outlet<T> {
 }
 
 impl Service {
-    /// Streams end with `UNAVAILABLE` once `stopping` is cancelled.
-    pub(crate) fn new(actor: Handle, metrics: Arc<Metrics>, stopping: CancellationToken) -> Self {
-        Self { actor, metrics, stopping, streams: Arc::new(Semaphore::new(limits::STREAMS)) }
+    /// Up to `streams` may be open. They end with `UNAVAILABLE` once `stopping` is cancelled.
+    pub(crate) fn new(
+        actor: Handle,
+        metrics: Arc<Metrics>,
+        stopping: CancellationToken,
+        streams: usize,
+    ) -> Self {
+        Self { actor, metrics, stopping, streams: Arc::new(Semaphore::new(streams)) }
     }
 
     pub(crate) fn routes(self) -> Routes {

@@ -6,6 +6,7 @@
 
 use std::{
     any::Any,
+    collections::VecDeque,
     future::poll_fn,
     pin::Pin,
     sync::{Arc, Mutex},
@@ -19,7 +20,7 @@ use tonic::{Status, Streaming};
 
 use super::{Right, Rights, Service};
 use crate::{
-    actor::{self, Pending},
+    actor::{self, Pending, Ticket},
     metrics::{Counted, Metrics},
     model::{Error, Reading, Reason, Reply, Request, Result, Terms, limits},
     wire::{
@@ -48,21 +49,38 @@ impl Turn {
 
 /// What the client is owed, in order.
 enum Owed {
-    Replies(Pending, Vec<proto::InvalidReading>),
+    Replies(Pending),
     Error(Error),
+}
+
+/// Values that were taken as missing, in order, until they are acknowledged and reported.
+#[derive(Clone, Default)]
+struct Reports(Arc<Mutex<VecDeque<proto::InvalidReading>>>);
+
+impl Reports {
+    fn add(&self, report: proto::InvalidReading) {
+        self.0.lock().expect("no holder panics").push_back(report);
+    }
+
+    /// The next one, if it is among the first `reading_count` readings.
+    fn take_within(&self, reading_count: u64) -> Option<proto::InvalidReading> {
+        let mut reports = self.0.lock().expect("no holder panics");
+        reports.pop_front_if(|report| report.reading_number as u64 <= reading_count)
+    }
 }
 
 pub(super) fn start(
     service: &Service,
     call: tonic::Request<Streaming<proto::ObserveRequest>>,
 ) -> Result<Replies> {
-    let place = service.streams.clone().try_acquire_owned().map_err(|_| {
-        Error::new(Reason::Busy, format!("the server has its {} streams open", limits::STREAMS))
-    })?;
+    let busy = |_| Error::new(Reason::Busy, "the server has as many streams open as it takes");
+    let place = service.streams.clone().try_acquire_owned().map_err(busy)?;
     // One more, which is kept for the error that may end the stream.
     let (owed, receiver) = mpsc::channel(limits::HANDOVERS_PER_STREAM + 1);
     let last_word = owed.clone().try_reserve_owned().expect("the channel is new");
+    let reports = Reports::default();
     let mut reader = Reader {
+        reports: reports.clone(),
         rights: Rights::of(&call),
         turn: call.extensions().get::<Turn>().cloned().unwrap_or_default(),
         inbound: call.into_inner(),
@@ -82,13 +100,20 @@ pub(super) fn start(
             () = owed.closed() => Ok(()),
         };
         reader.turn.release();
+        drop((place, counted));
         if let Err(error) = ending {
             last_word.send(Owed::Error(error));
         }
-        drop((place, counted));
     });
     let metrics = service.metrics.clone();
-    Ok(Replies { owed: receiver, pending: None, sending: Sending::default(), metrics })
+    Ok(Replies {
+        owed: receiver,
+        pending: None,
+        replies: Vec::new().into_iter(),
+        error: None,
+        reports,
+        metrics,
+    })
 }
 
 struct Reader {
@@ -96,6 +121,7 @@ struct Reader {
     service: Service,
     rights: Rights,
     turn: Turn,
+    reports: Reports,
     /// Attached by the first request.
     stream: Option<actor::Stream>,
     /// Set if the caller may only ask about the series.
@@ -108,7 +134,7 @@ struct Reader {
 #[derive(Default)]
 struct Handover {
     requests: Vec<Request>,
-    invalid: Vec<proto::InvalidReading>,
+    invalid_count: usize,
     weight: usize,
     /// How the stream ends after these requests, if it does.
     ending: Option<Result<()>>,
@@ -117,10 +143,14 @@ struct Handover {
 impl Reader {
     async fn run(&mut self, owed: &mpsc::Sender<Owed>) -> Result<()> {
         while let Ok(slot) = owed.reserve().await {
+            // The response stream waits for the reply from now on, so a request wakes only the actor.
+            let (ticket, pending) = Ticket::new();
+            slot.send(Owed::Replies(pending));
             let mut handover = Handover::default();
             poll_fn(|context| self.gather(context, &mut handover)).await;
-            if let Some(stream) = self.stream.as_ref().filter(|_| !handover.requests.is_empty()) {
-                slot.send(Owed::Replies(stream.send(handover.requests).await, handover.invalid));
+            match self.stream.as_ref().filter(|_| !handover.requests.is_empty()) {
+                Some(stream) => stream.hand_over(handover.requests, ticket).await,
+                None => ticket.cancel(),
             }
             self.turn.release();
             if let Some(ending) = handover.ending {
@@ -142,7 +172,7 @@ impl Reader {
                 }
                 Poll::Ready(Some(message)) => message.map_err(Error::from_status),
             };
-            match request.and_then(|message| self.parse(message, &mut handover.invalid)) {
+            match request.and_then(|message| self.parse(message, &mut handover.invalid_count)) {
                 Ok(request) => {
                     handover.weight += request.weight();
                     handover.requests.push(request);
@@ -157,7 +187,7 @@ impl Reader {
     fn parse(
         &mut self,
         message: proto::ObserveRequest,
-        invalid: &mut Vec<proto::InvalidReading>,
+        invalid_count: &mut usize,
     ) -> Result<Request> {
         if self.stream.is_none() {
             if let Some(observe_request::Kind::Open(open)) = &message.kind {
@@ -175,8 +205,9 @@ impl Reader {
                 return Err(at.into_iter().fold(error, |error, at| error.at("values", at)));
             }
             let reading_number = (self.reading_count + at.unwrap_or(0) + 1) as i64;
-            invalid.push(proto::InvalidReading { reading_number, message: error.to_string() });
-            limits::check(invalid.len(), limits::INVALID_READINGS, "invalid values at once")?;
+            *invalid_count += 1;
+            limits::check(*invalid_count, limits::INVALID_READINGS, "invalid values at once")?;
+            self.reports.add(proto::InvalidReading { reading_number, message: error.to_string() });
             Ok(Reading::MISSING)
         })?;
         self.reading_count += request.reading_count();
@@ -190,39 +221,20 @@ impl Reader {
 /// The response stream.
 pub(crate) struct Replies {
     owed: mpsc::Receiver<Owed>,
-    pending: Option<(Pending, Vec<proto::InvalidReading>)>,
-    sending: Sending,
+    pending: Option<Pending>,
+    /// What is left of the last response.
+    replies: vec::IntoIter<Reply>,
+    error: Option<Error>,
+    reports: Reports,
     metrics: Arc<Metrics>,
 }
 
-#[derive(Default)]
-struct Sending {
-    replies: vec::IntoIter<Reply>,
-    invalid: vec::IntoIter<proto::InvalidReading>,
-    error: Option<Error>,
-}
-
-impl Sending {
-    fn new(response: actor::Response, mut invalid: Vec<proto::InvalidReading>) -> Self {
-        // Only readings that were stored are reported.
-        let stored = match response.replies.last() {
-            Some(&Reply::Ack { reading_count, .. }) => reading_count as i64,
-            _ => 0,
-        };
-        invalid.retain(|reading| reading.reading_number <= stored);
-        Self {
-            replies: response.replies.into_iter(),
-            invalid: invalid.into_iter(),
-            error: response.error,
-        }
-    }
-
-    /// The ack is the last reply, and the reports go just before it.
-    fn next(&mut self) -> Option<Result<proto::ObserveResponse>> {
-        if self.replies.len() == 1
-            && let Some(reading) = self.invalid.next()
+impl Replies {
+    fn next_ready(&mut self) -> Option<Result<proto::ObserveResponse>> {
+        if let [Reply::Ack { reading_count, .. }, ..] = *self.replies.as_slice()
+            && let Some(report) = self.reports.take_within(reading_count)
         {
-            let kind = Some(observe_response::Kind::InvalidReading(reading));
+            let kind = Some(observe_response::Kind::InvalidReading(report));
             return Some(Ok(proto::ObserveResponse { kind }));
         }
         let reply = self.replies.next().map(|reply| Ok(wire::encode_reply(reply)));
@@ -237,19 +249,19 @@ impl Stream for Replies {
     fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let this = self.get_mut();
         loop {
-            if let Some(item) = this.sending.next() {
+            if let Some(item) = this.next_ready() {
                 let counted = item.inspect_err(|error| this.metrics.refused(error.reason()));
                 return Poll::Ready(Some(counted.map_err(Error::into_status)));
             }
-            if let Some((pending, invalid)) = &mut this.pending {
+            if let Some(pending) = &mut this.pending {
                 let response = ready!(Pin::new(pending).poll(context));
-                this.sending = Sending::new(response, std::mem::take(invalid));
+                (this.replies, this.error) = (response.replies.into_iter(), response.error);
                 this.pending = None;
                 continue;
             }
             match ready!(this.owed.poll_recv(context)) {
-                Some(Owed::Replies(pending, invalid)) => this.pending = Some((pending, invalid)),
-                Some(Owed::Error(error)) => this.sending.error = Some(error),
+                Some(Owed::Replies(pending)) => this.pending = Some(pending),
+                Some(Owed::Error(error)) => this.error = Some(error),
                 None => return Poll::Ready(None),
             }
         }

@@ -16,7 +16,7 @@ use tonic_reflection::pb::v1::{
 
 use crate::{
     calls::*,
-    harness::{Ran, Server, exceed, refusal, run, text},
+    harness::{Ran, Server, exceed, refusal, run, text, wait_for},
 };
 
 const TOKENS: &str = "# token, right, series
@@ -153,15 +153,21 @@ async fn metrics_count_readings_streams_and_refusals() {
     let mut open_stream = Call::start(&stub, [query(0)]).await.unwrap();
     open_stream.next().await.unwrap();
 
-    let mut socket = std::net::TcpStream::connect(server.address_of("serving metrics")).unwrap();
-    let mut page = String::new();
-    socket.write_all(b"GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n").unwrap();
-    socket.read_to_string(&mut page).unwrap();
+    let scrape = || {
+        let mut socket =
+            std::net::TcpStream::connect(server.address_of("serving metrics")).unwrap();
+        let mut page = String::new();
+        socket.write_all(b"GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n").unwrap();
+        socket.read_to_string(&mut page).unwrap();
+        page
+    };
+    // These two fall a moment after a reply is sent.
+    let settled =
+        |page: &String| page.contains("open_streams 1\n") && page.contains("queue_bytes 0\n");
+    let page = wait_for(|| Some(scrape()).filter(settled));
     for line in [
         "exceed_readings_total 3",
         "exceed_series 1",
-        "exceed_open_streams 1",
-        "exceed_queue_bytes 0",
         "exceed_commit_seconds_count 1",
         "exceed_query_seconds_count 1",
         r#"exceed_refusals_total{reason="POSITION_GAP"} 1"#,
