@@ -8,6 +8,7 @@ mod access;
 mod assessment;
 mod batch;
 mod catalog;
+mod examples;
 #[cfg(target_os = "linux")]
 mod faults;
 mod files;
