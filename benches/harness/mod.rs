@@ -57,19 +57,19 @@ impl Server {
 
     /// Returns once the process has logged its address, and then that it is ready.
     pub fn start(command: &mut Command) -> Self {
-        let mut child = command.stderr(Stdio::piped()).spawn().expect("the server starts");
-        let mut log = BufReader::new(child.stderr.take().expect("it is piped")).lines();
-        let mut url = String::new();
+        let child = command.stderr(Stdio::piped()).spawn().expect("the server starts");
+        let mut server = Self { url: String::new(), child };
+        let mut log = BufReader::new(server.child.stderr.take().expect("it is piped")).lines();
         loop {
             let line = log.next().expect("the server gets ready").expect("its log is text");
             let event: serde_json::Value =
                 serde_json::from_str(&line).unwrap_or_else(|_| panic!("{line}"));
             if let Some(address) = event["address"].as_str() {
-                url = format!("http://{address}");
+                server.url = format!("http://{address}");
             }
             if event["message"] == "ready" {
                 std::thread::spawn(move || log.count());
-                return Self { url, child };
+                return server;
             }
         }
     }
