@@ -39,7 +39,7 @@ pub(super) struct FileFlags {
     #[arg(long, allow_hyphen_values = true)]
     zone: Option<Zone>,
     /// Which end of its interval a reading's time marks
-    #[arg(long, value_name = "END", value_parser = stamps_parser())]
+    #[arg(long, value_name = "WHICH", value_parser = stamps_parser())]
     stamps: Option<Stamps>,
     /// The time that one reading stands for, such as 15min, 1h or 1d
     #[arg(long, value_parser = parse_step)]

@@ -155,7 +155,7 @@ fn a_long_file_of_days_is_read_alike_however_regular_it_is() {
     };
     for ending in ["\n", "\r\n", " \n"] {
         assert_eq!(solve(&days, ending, "1000 1001").ok(), "1334\n1\n");
-        solve(&days, ending, "0 1").fails(1, "line 2004: ");
+        solve(&days, ending, "0 1").fails(1, "line 2005: ");
         solve(&days[..1_500], ending, "1 1").fails(1, "line 1502: ");
     }
     for at in [5, 1_999] {
