@@ -10,6 +10,9 @@ pub(crate) struct Grid {
     exponent: u32,
     /// The inverse of 5^exponent modulo 2⁶⁴: with it an exact division is a multiplication.
     inverse: u64,
+    /// ⌈2^(63 + `unit_bits`) / `unit`⌉. With it any division of 63 bits is a multiplication too.
+    reciprocal: u64,
+    unit_bits: u32,
     largest_offset: u64,
 }
 
@@ -54,7 +57,10 @@ impl Grid {
         let unit = 10_u64.pow(exponent);
         let base = least - unit as i64;
         let inverse = INVERSE_OF_FIVE.wrapping_pow(exponent);
-        Self { base, unit, exponent, inverse, largest_offset: greatest.abs_diff(base) / unit }
+        let unit_bits = unit.next_power_of_two().ilog2();
+        let reciprocal = (1_u128 << (63 + unit_bits)).div_ceil(unit.into()) as u64;
+        let largest_offset = greatest.abs_diff(base) / unit;
+        Self { base, unit, exponent, inverse, reciprocal, unit_bits, largest_offset }
     }
 
     pub(crate) fn base(self) -> i64 {
@@ -85,7 +91,9 @@ impl Grid {
     /// A value is above `threshold` exactly when its offset is above this.
     #[inline(always)]
     pub(super) fn floor_offset(self, threshold: i64) -> u64 {
-        (threshold.max(self.base).abs_diff(self.base) / self.unit).min(self.largest_offset)
+        let distance = threshold.saturating_sub(self.base).max(0) as u64;
+        let product = u128::from(2 * distance) * u128::from(self.reciprocal);
+        ((product >> 64) as u64 >> self.unit_bits).min(self.largest_offset)
     }
 
     /// The sum of `present` values whose offsets add up to `offsets`.
@@ -112,5 +120,27 @@ impl Divisor {
     #[inline(always)]
     fn divides(&self, number: u64) -> bool {
         number.wrapping_mul(self.inverse).rotate_right(self.exponent) <= self.largest_quotient
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_floor_offset_is_that_of_a_plain_division() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for exponent in 0..=MAX_EXPONENT {
+            let unit = 10_i64.pow(exponent);
+            let most = ((1 << 61) - 1) / unit;
+            let grid = Grid::new(-most * unit, most * unit, exponent);
+            let points = (0..2_000).map(|_| rng.i64(-most..=most)).chain([-most, 0, most]);
+            let near = points.flat_map(|point| [-1, 0, 1].map(|off| point * unit + off));
+            for threshold in near.chain([i64::MIN, grid.base, i64::MAX]) {
+                let plain = (i128::from(threshold) - i128::from(grid.base)) / i128::from(unit);
+                let expected = plain.clamp(0, grid.largest_offset.into()) as u64;
+                assert_eq!(grid.floor_offset(threshold), expected, "{threshold} by {unit}");
+            }
+        }
     }
 }
