@@ -38,6 +38,7 @@ mod metrics;
 mod series;
 mod store;
 
+mod allocator;
 mod index;
 mod model;
 

@@ -27,14 +27,6 @@ pub(crate) fn default_memory_bytes() -> usize {
         .fold(physical.unwrap_or(FALLBACK_MEMORY_BYTES), usize::min)
 }
 
-/// The allocator's defaults suit a short run. A server should hold no more than it uses, or the
-/// memory budget would not bound the process.
-pub(super) fn return_memory_promptly() {
-    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
-    #[cfg(target_os = "linux")]
-    rustix::thread::disable_transparent_huge_pages(true).ok();
-}
-
 /// Raises the limit on descriptors as far as allowed, and returns how many connections fit in it.
 pub(super) fn most_connections() -> u32 {
     let limit = getrlimit(Resource::Nofile);

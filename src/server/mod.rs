@@ -36,6 +36,7 @@ use tonic_health::{ServingStatus, server::HealthReporter};
 
 use crate::{
     actor::{Actor, Catalog, Handle},
+    allocator,
     metrics::Metrics,
     model::{Error, Reason, Result, limits::Memory},
     series::Recovery,
@@ -84,7 +85,7 @@ impl Parts {
 
 /// Serves until `stop` completes. An error means that the process must exit non-zero.
 pub(crate) async fn serve(config: Config, stop: impl Future<Output = ()>) -> Result<()> {
-    machine::return_memory_promptly();
+    allocator::return_memory_promptly();
     let folder = config.data.as_deref().map(Folder::create_or_lock).transpose()?;
     let listener = connection::bind(config.listen)?;
     let data = config.data.clone();

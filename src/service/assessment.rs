@@ -19,6 +19,7 @@ use tonic::{Request, Status, service::Routes};
 use super::{Answer, Outlet, Pieces, Right, Rights, Service, answer};
 use crate::{
     actor::Handle,
+    allocator::Reuse,
     assess::{self, Assessor, Finding, Steps, limits},
     model::{Error, Result, SeriesName, limits::check},
     series::Stored,
@@ -237,13 +238,14 @@ type Turn<R> = (Vec<R>, Option<Work<R>>);
 struct Job<R> {
     actor: Handle,
     first: JoinHandle<Result<Turn<R>>>,
+    _reuse: Reuse,
 }
 
 impl<R: Message + 'static> Job<R> {
     fn start(service: &Service, work: Work<R>) -> Self {
-        let actor = service.actor.clone();
+        let (actor, _reuse) = (service.actor.clone(), Reuse::begin());
         let first = tokio::spawn(async move { actor.work(move || turn(work)).await });
-        Self { actor: service.actor.clone(), first }
+        Self { actor: service.actor.clone(), first, _reuse }
     }
 
     async fn finish(self, outlet: &Outlet<Vec<R>>) -> Result<()> {
