@@ -43,6 +43,8 @@ pub(crate) struct Assessor {
     listing: Listing,
     include_days: bool,
     wanted: BTreeSet<i16>,
+    /// The years that have a reading.
+    measured: BTreeSet<i16>,
     /// The years that are wanted, or that a three-year rule looks back at, and not yet begun.
     years: BTreeSet<i16>,
     /// The year in hand, and the next check to do in it.
@@ -60,10 +62,8 @@ impl Assessor {
     fn new(series: &Arc<Series>, plan: &Plan) -> Result<Self, String> {
         let timeline = Timeline::new(series)?;
         let checks = checks(&timeline, &plan.norms)?;
-        let mut wanted = plan.years.clone();
-        if wanted.is_empty() {
-            wanted.extend(timeline.years());
-        }
+        let measured = BTreeSet::from_iter(timeline.years());
+        let wanted = if plan.years.is_empty() { &measured } else { &plan.years }.clone();
         if wanted.is_empty() {
             return Err("all of its readings are missing".to_owned());
         }
@@ -71,7 +71,7 @@ impl Assessor {
         let years = wanted.iter().flat_map(|&year| year - reach..=year).collect();
         let timeline = Arc::new(timeline);
         let &Plan { listing, include_days, .. } = plan;
-        Ok(Self { timeline, checks, listing, include_days, wanted, years, current: None })
+        Ok(Self { timeline, checks, listing, include_days, wanted, measured, years, current: None })
     }
 
     fn findings(&self, check: &Check, year: &mut YearOfMeans) -> Vec<Finding<Assessment>> {
@@ -137,7 +137,12 @@ impl Check {
     /// Takes in the next year. Every year within reach of a wanted one comes through here in
     /// order, so `recent` holds consecutive years whenever a result is drawn from it.
     fn advance(&mut self, timeline: &Timeline, year: &mut YearOfMeans) {
-        let Some(figures) = self.tally(timeline).map(|tally| tally.figures(year)) else { return };
+        if let Some(figures) = self.tally(timeline).map(|tally| tally.figures(year)) {
+            self.remember(figures);
+        }
+    }
+
+    fn remember(&mut self, figures: Figures) {
         if self.recent.len() > self.reach() as usize {
             self.recent.pop_front();
         }
@@ -152,7 +157,13 @@ impl Iterator for Assessor {
         let (mut year, index) = match self.current.take() {
             Some(current) => current,
             None => {
-                let calendar = Calendar::new(self.years.pop_first()?, self.timeline.rules());
+                let year = self.years.pop_first()?;
+                // Of an empty year that is only looked back at, it matters only that it is empty.
+                if !self.wanted.contains(&year) && !self.measured.contains(&year) {
+                    self.checks.iter_mut().for_each(|check| check.remember(Figures::default()));
+                    return Some(Vec::new());
+                }
+                let calendar = Calendar::new(year, self.timeline.rules());
                 (YearOfMeans::new(self.timeline.clone(), Arc::new(calendar)), 0)
             }
         };

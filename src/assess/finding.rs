@@ -125,7 +125,7 @@ impl Assessment {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Figures {
     pub(crate) exceedances: u64,
     /// For a yearly mean, these two count the hours or days that it is made of.
