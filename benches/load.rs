@@ -170,7 +170,7 @@ async fn pause() {
         "growth to 50 million: a stream on another series {}",
         other.await.expect("the probe")
     );
-    println!("  a stream on that series, which also waits for its commits: {same}");
+    println!("  a stream on that series: {same}");
 }
 
 async fn probe(mut call: Call, until: tokio::task::AbortHandle) -> Latencies {

@@ -67,6 +67,8 @@ impl From<Error> for Response {
 pub(super) struct Replier {
     pub(super) sender: oneshot::Sender<Response>,
     pub(super) _place: QueuePlace,
+    /// Counts the responses that a stream is owed.
+    pub(super) debt: Option<Arc<()>>,
 }
 
 impl Replier {

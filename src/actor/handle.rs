@@ -232,7 +232,7 @@ impl Handle {
         let bytes = (COMMAND_BYTES + bytes).min(self.0.queue_bytes) as u32;
         let permit = self.0.queue.clone().acquire_many_owned(bytes).await.expect("never closed");
         let place = QueuePlace::new(permit, self.0.metrics.queue_bytes.clone());
-        Replier { sender: ticket.0, _place: place }
+        Replier { sender: ticket.0, _place: place, debt: None }
     }
 }
 

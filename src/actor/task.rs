@@ -9,6 +9,7 @@ use std::{
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::{
+    Catalog,
     command::{Command, Lane, Mailbox, Replier, Response, Run, StreamId, Write},
     ledger::{Ledger, Parked, bytes_of},
     pool::Pool,
@@ -50,6 +51,25 @@ struct Stream {
     private: Option<Arc<Series>>,
     /// The stored series that the stream has seen.
     id: Option<SeriesId>,
+    /// Shared with the replier of each hand-over that has arrived and is not yet answered.
+    debt: Arc<()>,
+}
+
+impl Stream {
+    /// Answers quick queries from what is on disk, so that they wait for no other stream's writes.
+    /// That is only right if nothing is owed: all that the stream wrote or saw is then on disk.
+    fn answer_from(&mut self, catalog: &Catalog, requests: &[Request]) -> Option<Response> {
+        let Lane::Stored(name) = &self.lane else { return None };
+        let Stored { id, series, .. } = catalog.get(name).filter(|it| self.id == Some(it.id))?;
+        let fits = Session::only_asks(series, requests) && !Session::is_heavy(series, requests);
+        let session =
+            self.session.as_mut().filter(|_| fits && Arc::strong_count(&self.debt) == 1)?;
+        let room = Room { budget_bytes: 0, is_private: false };
+        let Outcome { replies, error, .. } =
+            session.run(&mut series.clone(), Some(*id), room, requests);
+        self.session.take_if(|_| error.is_some());
+        Some(Response { replies, error })
+    }
 }
 
 impl Task {
@@ -102,9 +122,19 @@ impl Task {
         match command {
             Command::Attach(stream, name, terms) => {
                 let lane = name.map_or(Lane::Private(stream), Lane::Stored);
-                let session = Some(Session::new(terms));
-                self.streams.insert(stream, Stream { lane, session, private: None, id: None });
+                let (session, debt) = (Some(Session::new(terms)), Arc::default());
+                self.streams
+                    .insert(stream, Stream { lane, session, private: None, id: None, debt });
                 self.stream_bytes += limits::STREAM_BYTES;
+            }
+            Command::Write(Write::Requests(key, requests, mut replier)) => {
+                let stream = self.streams.get_mut(&key).expect("a stream attaches first");
+                if let Some(response) = stream.answer_from(self.ledger.catalog(), &requests) {
+                    replier.send(response);
+                } else {
+                    replier.debt = Some(stream.debt.clone());
+                    self.write(Write::Requests(key, requests, replier));
+                }
             }
             Command::Write(write) => self.write(write),
             Command::Look(look) => look(self.ledger.catalog()),

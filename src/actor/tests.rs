@@ -7,6 +7,7 @@ use super::{command::Response, *};
 use crate::{
     model::{
         Burst, Decimal, Error, Place, Position, Reading, Reason, Record, Reply, Request, Terms,
+        WindowEnd,
     },
     series::Recovery,
     store::Volatile,
@@ -122,6 +123,37 @@ async fn writes_that_gather_during_a_commit_share_the_next() {
     (0..2).for_each(|_| release.send(()).unwrap());
     assert!(pending.pop().unwrap().await.error.is_none());
     assert_eq!(entries.try_iter().collect::<Vec<_>>(), [2, 50]);
+}
+
+#[tokio::test]
+async fn a_query_waits_for_the_commits_of_its_own_stream_only() {
+    let (release, released) = mpsc::channel();
+    let (handle, ..) = start(Scripted(move |_: &[Record]| released.recv().unwrap()));
+    let attach = || handle.attach(Some("s".parse().unwrap()), Terms::default());
+    let (writer, watcher) = (attach(), attach());
+    let ask = |end| vec![Request::Query(100, end)];
+    let seen = |response: Response| match response.replies[..] {
+        [Reply::Answer { last_position, .. }] => Ok(last_position),
+        _ => Err(response.error.unwrap().reason()),
+    };
+    release.send(Ok(())).unwrap();
+    writer.send(burst(0..3)).await.await;
+    watcher.send(vec![Request::Open]).await.await;
+
+    writer.send(burst(3..5)).await;
+    let own = writer.send(ask(WindowEnd::Latest)).await;
+    assert_eq!(seen(watcher.send(ask(WindowEnd::Latest)).await.await), Ok(3));
+    // Once it has asked for more, a stream never goes back to less.
+    let ahead = watcher.send(ask(WindowEnd::After(5))).await;
+    let behind_it = watcher.send(ask(WindowEnd::Latest)).await;
+    release.send(Ok(())).unwrap();
+    assert_eq!([own.await, ahead.await, behind_it.await].map(seen), [Ok(5); 3]);
+
+    let refused = writer.send(burst(5..6)).await;
+    let meanwhile = watcher.send(ask(WindowEnd::Latest)).await.await;
+    release.send(Err(Error::disk_full())).unwrap();
+    assert_eq!([refused.await, meanwhile].map(seen), [Err(Reason::DiskFull), Ok(5)]);
+    assert_eq!(seen(watcher.send(ask(WindowEnd::Latest)).await.await), Ok(5));
 }
 
 #[tokio::test]

@@ -59,6 +59,15 @@ impl Session {
             || (series.timing.is_some() && requests.iter().any(is_late))
     }
 
+    /// Whether `requests` are all queries, and none of them names a position past `series`.
+    pub(crate) fn only_asks(series: &Series, requests: &[Request]) -> bool {
+        requests.iter().all(|request| match *request {
+            Request::Query(_, WindowEnd::After(end)) => end <= series.len(),
+            Request::Query(..) => true,
+            _ => false,
+        })
+    }
+
     /// `id` is that of a stored series, or the one it gets if these requests create it.
     /// `series` is copied only if it is both shared and changed.
     pub(crate) fn run(

@@ -95,6 +95,13 @@ pub fn query(k: i64) -> ObserveRequest {
     request(Kind::Query(WindowQuery { k, end: None }))
 }
 
+pub fn query_through(k: i64, last_position: i64) -> ObserveRequest {
+    request(Kind::Query(WindowQuery {
+        k,
+        end: Some(window_query::End::LastPosition(last_position)),
+    }))
+}
+
 pub fn single(step: &Step) -> ObserveRequest {
     match *step {
         Step::Reading(reading) => measure(&reading.map(spelled).unwrap_or_default()),

@@ -204,6 +204,8 @@ async fn nothing_that_depends_on_a_write_is_sent_before_its_sync() {
         tokio::time::sleep(Duration::from_millis(1)).await;
     }
     other.send(query(2));
+    assert_eq!(counts_in(&[other.next().await.unwrap()]), [0], "it sees only what is on disk");
+    other.send(query_through(2, 2));
     let mut resend = Box::pin(async { server.stub().append(append("s", 2, texts(&["2"]))).await });
     let meanwhile = async {
         for _ in 0..30 {

@@ -66,10 +66,7 @@ fn a_cut_stream_resumes_with_the_very_same_answers() {
                 position += 1;
                 placed(&reading.map(spelled).unwrap_or_default(), Some(Place::Position(position)))
             }
-            Step::Query(k) => request(Kind::Query(WindowQuery {
-                k,
-                end: Some(window_query::End::LastPosition(position)),
-            })),
+            Step::Query(k) => query_through(k, position),
         });
         for resent in [singly.collect(), as_burst] {
             let (events, _) = observe(&stub, [reopen.clone()].into_iter().chain(resent)).await;
@@ -93,13 +90,12 @@ async fn a_bad_request_ends_the_stream_after_all_that_came_before_it() {
     };
     let conflict =
         Burst { values: Some(texts(&["1", "2.5", "3"])), first_position: 1, ..Burst::default() };
-    let past_end = WindowQuery { k: 1, end: Some(window_query::End::LastPosition(3)) };
     for (at, (bad, reason, place)) in [
         (measure("NaN"), "INVALID_DECIMAL", "request=4"),
         (ObserveRequest::default(), "INVALID_REQUEST", "request=4"),
         (open("other"), "INVALID_REQUEST", "request=4"),
         (query(-1), "INVALID_REQUEST", "request=4"),
-        (request(Kind::Query(past_end)), "PAST_END", "request=4"),
+        (query_through(1, 3), "PAST_END", "request=4"),
         (placed("9", Some(Place::Position(2))), "READING_CONFLICT", "request=4"),
         (placed("9", Some(Place::Position(4))), "POSITION_GAP", "request=4"),
         (placed("9", Some(Place::Time(Default::default()))), "WRONG_SERIES_KIND", "request=4"),
