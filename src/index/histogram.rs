@@ -1,6 +1,6 @@
 //! Which values a stretch of the sequence holds, and how often.
 
-use super::{grid::Grid, packed::Packed};
+use super::{grid::Grid, kernel::Kernel, packed::Packed};
 
 /// Gives each value a code, in order, with 0 for missing, and counts the codes.
 ///
@@ -139,6 +139,12 @@ impl Histogram {
     #[inline(always)]
     pub(super) fn count_codes_above(&self, code: usize) -> usize {
         self.above[code] as usize
+    }
+
+    /// Asks for what [`Self::count_codes_above`] will read.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, kernel: impl Kernel, code: usize) {
+        kernel.prefetch(&self.above, code);
     }
 
     #[inline(always)]

@@ -16,6 +16,10 @@ pub(super) struct Masks {
 
 pub(super) trait Kernel: Copy {
     fn compare(self, block: &Block, symbol: u8) -> Masks;
+
+    /// Starts to bring an item into the cache, if the processor can be told to.
+    #[inline(always)]
+    fn prefetch<T>(self, _items: &[T], _index: usize) {}
 }
 
 /// Work that is compiled once for each kernel. `run`, and all it calls, must be inlined, so that
@@ -63,7 +67,8 @@ fn to_bits(flags: &[u8; 64]) -> u64 {
 #[cfg(target_arch = "x86_64")]
 mod avx2 {
     use std::arch::x86_64::{
-        __m256i, _mm256_cmpeq_epi8, _mm256_max_epu8, _mm256_movemask_epi8, _mm256_set1_epi8,
+        __m256i, _MM_HINT_T0, _mm_prefetch, _mm256_cmpeq_epi8, _mm256_max_epu8,
+        _mm256_movemask_epi8, _mm256_set1_epi8,
     };
 
     use super::{Block, Kernel, Masks, Task};
@@ -98,6 +103,12 @@ mod avx2 {
         fn compare(self, block: &Block, symbol: u8) -> Masks {
             // SAFETY: `self` shows that the processor has AVX2.
             unsafe { compare(block, symbol) }
+        }
+
+        #[inline(always)]
+        fn prefetch<T>(self, items: &[T], index: usize) {
+            // SAFETY: Every x86-64 has SSE, and a prefetch reads nothing, whatever its address.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(items.as_ptr().wrapping_add(index).cast()) }
         }
     }
 

@@ -153,6 +153,21 @@ impl Leaf {
         usize::from(descent.found + (end.at_least - start.at_least))
     }
 
+    /// Asks for what [`Self::descend`] will read, if `range` reaches an end of the leaf.
+    #[inline(always)]
+    pub(super) fn prefetch_descent(&self, kernel: impl Kernel, range: Range<usize>, code: usize) {
+        let high = (code >> self.low_bits) as u8;
+        self.high.prefetch(kernel, if range.start == 0 { range.end } else { range.start }, high);
+        kernel.prefetch(&self.group_starts, high.into());
+    }
+
+    /// Asks for what [`Self::finish`] will read.
+    #[inline(always)]
+    pub(super) fn prefetch_finish(&self, kernel: impl Kernel, descent: Descent) {
+        self.low.prefetch(kernel, descent.start.into(), descent.low);
+        self.low.prefetch(kernel, descent.end.into(), descent.low);
+    }
+
     pub(super) fn heap_bytes(&self) -> usize {
         let levels = self.high.heap_bytes() + self.low.heap_bytes();
         let tables = self.histogram.heap_bytes() + size_of_val(&*self.group_starts);

@@ -47,11 +47,23 @@ impl Level {
         Self { blocks, rows: rows.into(), row_len }
     }
 
+    /// Asks for what [`Self::ranks`] will read.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, kernel: impl Kernel, position: usize, symbol: u8) {
+        kernel.prefetch(&self.blocks, position / 64);
+        kernel.prefetch(&self.rows, self.entry(position / 64, symbol));
+    }
+
+    #[inline(always)]
+    fn entry(&self, block: usize, symbol: u8) -> usize {
+        block.div_ceil(2) * self.row_len + usize::from(symbol)
+    }
+
     #[inline(always)]
     pub(super) fn ranks(&self, kernel: impl Kernel, position: usize, symbol: u8) -> Ranks {
         let block = position / 64;
         let masks = kernel.compare(&self.blocks[block], symbol);
-        let entry = block.div_ceil(2) * self.row_len + usize::from(symbol);
+        let entry = self.entry(block, symbol);
         let counters = &self.rows[entry..entry + 2];
         // All ones in an odd block. It flips the mask and the sign without a branch, which random
         // positions would mispredict half the time.

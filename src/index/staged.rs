@@ -1,7 +1,7 @@
 //! Counts in stages, for a sequence too long for the processor's caches.
 //!
 //! A count is a few chains of memory reads, each read waiting for the one before. Here all chains
-//! take one step in a short loop before any takes the next, so their waits overlap.
+//! take one step, and ask for the memory of the next, before any takes that. So their waits overlap.
 
 use std::ops::Range;
 
@@ -66,14 +66,17 @@ impl<'a> Staged<'a> {
     /// Adds each query's count to its entry, and forgets the queries.
     #[inline(always)]
     pub(super) fn count_into(&mut self, kernel: impl Kernel, counts: &mut [usize]) {
-        for End { lookup, .. } in &mut self.ends {
+        for End { lookup, leaf, range, .. } in &mut self.ends {
             lookup.code = lookup.histogram.search(lookup.bucket);
+            leaf.prefetch_descent(kernel, range.clone(), lookup.code + 1);
         }
         for lookup in &mut self.wholes {
             lookup.code = lookup.histogram.search(lookup.bucket);
+            lookup.histogram.prefetch(kernel, lookup.code);
         }
         for end in &mut self.ends {
             end.descent = end.leaf.descend(kernel, end.range.clone(), end.lookup.code + 1);
+            end.leaf.prefetch_finish(kernel, end.descent);
         }
         for lookup in self.wholes.drain(..) {
             counts[lookup.query] += lookup.histogram.count_codes_above(lookup.code);
