@@ -18,8 +18,9 @@ use std::{
 use fastrand::Rng;
 use index::Index;
 
-const QUERIES: usize = 500_000;
-const ROUNDS: usize = 5;
+const QUERIES: usize = 100_000;
+/// Many and short, so that on a shared machine both sides meet a quiet moment.
+const ROUNDS: usize = 60;
 
 /// Nanoseconds a query, and a digest of the answers.
 #[derive(Clone, Copy)]
