@@ -2,6 +2,7 @@
 
 use super::{
     heading::known_unit,
+    number::plain_characters,
     publisher::Publisher,
     words::{self, Words, fold},
 };
@@ -61,7 +62,8 @@ pub(super) fn judge(
     let whole = fold(text);
     let (flag, unit) = if INVALID.has(&whole) { (text, None) } else { split(text) };
     let folded = fold(flag);
-    let number = flag.replace(',', ".").parse::<f64>().ok().filter(|number| number.is_finite());
+    let number = plain_characters(flag).replace(',', ".").parse::<f64>().ok();
+    let number = number.filter(|number| number.is_finite());
     let answer = number
         .map(|number| number > 0.0)
         .or(YES.has(&folded).then_some(true))

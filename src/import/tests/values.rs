@@ -97,6 +97,7 @@ fn a_likely_sentinel_is_counted_with_a_warning_until_it_is_named() {
 fn flags_leave_out_invalid_readings() {
     for (heading, good, bad) in [
         ("Validity", "1", "-1"),
+        ("Validity", "１", "−1"),
         ("is_valid", "TRUE", "FALSE"),
         ("valid", "Y", "N"),
         ("QC Name", "Valid", "Invalid"),
