@@ -59,11 +59,14 @@ impl Stream {
     /// Answers quick queries from what is on disk, so that they wait for no other stream's writes.
     /// That is only right if nothing is owed: all that the stream wrote or saw is then on disk.
     fn answer_from(&mut self, catalog: &Catalog, requests: &[Request]) -> Option<Response> {
-        let Lane::Stored(name) = &self.lane else { return None };
+        let (Lane::Stored(name), [Request::Query(..), ..], 1) =
+            (&self.lane, requests, Arc::strong_count(&self.debt))
+        else {
+            return None;
+        };
         let Stored { id, series, .. } = catalog.get(name).filter(|it| self.id == Some(it.id))?;
         let fits = Session::only_asks(series, requests) && !Session::is_heavy(series, requests);
-        let session =
-            self.session.as_mut().filter(|_| fits && Arc::strong_count(&self.debt) == 1)?;
+        let session = self.session.as_mut().filter(|_| fits)?;
         let room = Room { budget_bytes: 0, is_private: false };
         let Outcome { replies, error, .. } =
             session.run(&mut series.clone(), Some(*id), room, requests);
