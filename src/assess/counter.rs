@@ -10,12 +10,14 @@ use std::{
 use jiff::{civil::DateTime, tz::TimeZone};
 
 use super::{
-    Count, Finding, Listed, Listing, Percent, Period, Ratio, Steps,
-    calendar::{self, Calendar},
-    conversion::unit_of,
+    Finding, ListedPeriod, Listing, Percent, Period, PeriodCount, Ratio, Steps,
+    averaging::{
+        calendar::{self, Calendar},
+        means::{Averager, Mean},
+        timed_series::{TimedSeries, count_readings},
+    },
     limits,
-    means::{Mean, YearOfMeans},
-    timeline::{Timeline, count_readings},
+    verdict::conversion::unit_of,
 };
 use crate::{
     model::{Decimal, Error, Metadata, Reason, Result, Time, quoted},
@@ -66,36 +68,36 @@ pub(crate) struct Question {
 }
 
 /// Answers `question` for one series.
-pub(crate) fn count(series: &Arc<Series>, question: &Question) -> Steps<Count> {
-    let only = |finding| -> Steps<Count> { Box::new(std::iter::once(vec![finding])) };
+pub(crate) fn count(series: &Arc<Series>, question: &Question) -> Steps<PeriodCount> {
+    let only = |finding| -> Steps<PeriodCount> { Box::new(std::iter::once(vec![finding])) };
     let by_index = question.period == Period::Reading && question.listing == Listing::None;
     let from_index = |span| {
         let (above, valid) = count_readings(series, span, question.threshold);
         let metadata = series.metadata().cloned();
-        only(Finding::Result(Box::new(Count { metadata, above, valid, expected: None })))
+        only(Finding::Result(Box::new(PeriodCount { metadata, above, valid, expected: None })))
     };
     if by_index && question.start.is_none() && question.end.is_none() {
         return from_index(0..series.len());
     }
-    match timeline(series, question) {
-        Ok(timeline) => {
-            let group = Group::new(timeline.metadata.clone(), vec![timeline], question, false);
+    match checked(series, question) {
+        Ok(series) => {
+            let counter = Counter::new(series.metadata.clone(), vec![series], question, false);
             if by_index {
-                return from_index(group.members[0].span(group.instants.clone()));
+                return from_index(counter.members[0].span(counter.instants.clone()));
             }
-            group.steps()
+            counter.steps()
         }
         Err(reason) => only(Finding::Skipped(reason)),
     }
 }
 
 /// Answers `question` for the mean, in each period, of those of `all` that are valid in it.
-pub(crate) fn count_across(all: &[Stored], question: &Question) -> Result<Steps<Count>> {
+pub(crate) fn count_across(all: &[Stored], question: &Question) -> Result<Steps<PeriodCount>> {
     let refusal = |message: String| Error::new(Reason::InvalidRequest, message);
-    let mut members: Vec<Arc<Timeline>> = Vec::with_capacity(all.len());
+    let mut members: Vec<Arc<TimedSeries>> = Vec::with_capacity(all.len());
     for Stored { name, series, .. } in all {
         let name = || quoted(name.as_str());
-        let member = timeline(series, question)
+        let member = checked(series, question)
             .map_err(|reason| refusal(format!("{} cannot be in the mean: {reason}", name())))?;
         if let Some(first) = members.first()
             && let Some(difference) = difference(first, &member, question.period)
@@ -112,19 +114,19 @@ pub(crate) fn count_across(all: &[Stored], question: &Question) -> Result<Steps<
         zone: Some(first.zone.clone()),
         ..Metadata::default()
     };
-    Ok(Group::new(shared, members, question, true).steps())
+    Ok(Counter::new(shared, members, question, true).steps())
 }
 
-fn timeline(series: &Arc<Series>, question: &Question) -> Result<Arc<Timeline>, String> {
-    let timeline = Timeline::new(series)?;
-    match question.period.refusal(timeline.metadata.step) {
+fn checked(series: &Arc<Series>, question: &Question) -> Result<Arc<TimedSeries>, String> {
+    let series = TimedSeries::new(series)?;
+    match question.period.refusal(series.metadata.step) {
         Some(reason) => Err(format!("a count per {} {reason}", question.period)),
-        None => Ok(Arc::new(timeline)),
+        None => Ok(Arc::new(series)),
     }
 }
 
 /// What would make a mean of these two meaningless, if anything.
-fn difference(a: &Timeline, b: &Timeline, period: Period) -> Option<String> {
+fn difference(a: &TimedSeries, b: &TimedSeries, period: Period) -> Option<String> {
     fn compare<T: PartialEq + Display>(what: &str, a: Option<T>, b: Option<T>) -> Option<String> {
         let shown = |value: &Option<T>| value.as_ref().map_or("none".to_owned(), T::to_string);
         (a != b).then(|| format!("their {what} differ ({} and {})", shown(&a), shown(&b)))
@@ -141,14 +143,14 @@ fn difference(a: &Timeline, b: &Timeline, period: Period) -> Option<String> {
 }
 
 /// One or more series in one zone, and the count so far.
-struct Group {
-    members: Vec<Arc<Timeline>>,
+struct Counter {
+    members: Vec<Arc<TimedSeries>>,
     is_across: bool,
     question: Question,
     /// The bounds, or where the data begins and ends.
     instants: Range<i64>,
     /// Taken when it is final.
-    count: Option<Count>,
+    count: Option<PeriodCount>,
 }
 
 /// The values that members have for one period.
@@ -168,10 +170,10 @@ impl Sum {
     }
 }
 
-impl Group {
+impl Counter {
     fn new(
         metadata: Metadata,
-        members: Vec<Arc<Timeline>>,
+        members: Vec<Arc<TimedSeries>>,
         question: &Question,
         is_across: bool,
     ) -> Self {
@@ -181,7 +183,8 @@ impl Group {
         let instants =
             bound(question.start).unwrap_or(data.start)..bound(question.end).unwrap_or(data.end);
         let expected = (question.period != Period::Reading).then_some(0);
-        let count = Some(Count { metadata: Some(metadata), expected, ..Count::default() });
+        let count =
+            Some(PeriodCount { metadata: Some(metadata), expected, ..PeriodCount::default() });
         Self { members, is_across, question: *question, instants, count }
     }
 
@@ -189,18 +192,18 @@ impl Group {
         self.members[0].rules()
     }
 
-    fn steps(self) -> Steps<Count> {
+    fn steps(self) -> Steps<PeriodCount> {
         if self.question.period == Period::Reading {
             let window = self.instants.clone();
-            return Box::new(ByReading { group: self, window, member: 0, sums: BTreeMap::new() });
+            return Box::new(ByReading { counter: self, window, member: 0, sums: BTreeMap::new() });
         }
         let Range { start, end } = self.instants;
         let years = calendar::year_of(start, self.zone())..=calendar::year_of(end - 1, self.zone());
-        Box::new(ByYear { group: self, years, current: None })
+        Box::new(ByYear { counter: self, years, current: None })
     }
 
     /// Counts periods, given by their starts, and lists those that are asked for.
-    fn take(&mut self, periods: impl Iterator<Item = (i64, Mean)>) -> Vec<Finding<Count>> {
+    fn take(&mut self, periods: impl Iterator<Item = (i64, Mean)>) -> Vec<Finding<PeriodCount>> {
         let Question { period, threshold, listing, .. } = self.question;
         let (count, zone) = (self.count.as_mut().expect("not final"), self.members[0].rules());
         let (threshold, mut listed) = (Some(Ratio::from(threshold)), Vec::new());
@@ -210,20 +213,20 @@ impl Group {
             count.valid += u64::from(mean.value.is_some());
             count.expected = count.expected.map(|expected| expected + 1);
             if listing.takes(&mean, above) {
-                listed.push(Listed::new(period, start, zone, mean, above));
+                listed.push(ListedPeriod::new(period, start, zone, mean, above));
             }
         }
         vec![Finding::Periods(listed)]
     }
 
-    fn finish(&mut self) -> Option<Vec<Finding<Count>>> {
+    fn finish(&mut self) -> Option<Vec<Finding<PeriodCount>>> {
         self.count.take().map(|count| vec![Finding::Result(Box::new(count))])
     }
 }
 
 /// A step averages one member over one year.
 struct ByYear {
-    group: Group,
+    counter: Counter,
     years: RangeInclusive<i16>,
     current: Option<OpenYear>,
 }
@@ -231,7 +234,7 @@ struct ByYear {
 struct OpenYear {
     calendar: Arc<Calendar>,
     /// The members that have readings in it, and are not in `sums` yet.
-    waiting: Vec<Arc<Timeline>>,
+    waiting: Vec<Arc<TimedSeries>>,
     sums: Vec<Sum>,
 }
 
@@ -240,44 +243,44 @@ impl ByYear {
         &mut self,
         calendar: &Calendar,
         means: impl Iterator<Item = Mean>,
-    ) -> Vec<Finding<Count>> {
-        let Question { period, start, end, .. } = self.group.question;
-        let bounds = self.group.instants.clone();
+    ) -> Vec<Finding<PeriodCount>> {
+        let Question { period, start, end, .. } = self.counter.question;
+        let bounds = self.counter.instants.clone();
         let inside = |edges: &[i64]| {
             (if start.is_some() { edges[0] >= bounds.start } else { edges[1] > bounds.start })
                 && (if end.is_some() { edges[1] <= bounds.end } else { edges[0] < bounds.end })
         };
         let edges = calendar.edges(period);
         let periods = edges.windows(2).zip(means).filter(|(edges, _)| inside(edges));
-        self.group.take(periods.map(|(edges, mean)| (edges[0], mean)))
+        self.counter.take(periods.map(|(edges, mean)| (edges[0], mean)))
     }
 }
 
 impl Iterator for ByYear {
-    type Item = Vec<Finding<Count>>;
+    type Item = Vec<Finding<PeriodCount>>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let Question { period, capture, .. } = self.group.question;
+        let Question { period, capture, .. } = self.counter.question;
         let Some(OpenYear { calendar, mut waiting, mut sums }) = self.current.take() else {
-            let Some(year) = self.years.next() else { return self.group.finish() };
-            let calendar = Arc::new(Calendar::new(year, self.group.zone()));
-            let mut waiting = self.group.members.clone();
+            let Some(year) = self.years.next() else { return self.counter.finish() };
+            let calendar = Arc::new(Calendar::new(year, self.counter.zone()));
+            let mut waiting = self.counter.members.clone();
             waiting.retain(|member| !member.span(calendar.start()..calendar.end()).is_empty());
             self.current = Some(OpenYear { calendar, waiting, sums: Vec::new() });
             return Some(Vec::new());
         };
         let Some(member) = waiting.pop() else {
-            let members = self.group.members.len();
+            let members = self.counter.members.len();
             let sums = sums.into_iter().chain(std::iter::repeat(Sum::NONE));
             return Some(self.take(&calendar, sums.map(|sum| sum.mean(members))));
         };
-        let means = YearOfMeans::new(member, calendar.clone()).means(period, capture);
+        let means = Averager::new(member, calendar.clone()).means(period, capture);
         // Only a year's mean comes without its capture checked.
         let means = means.iter().map(|mean| Mean {
             value: mean.value.clone().filter(|_| capture.is_met(mean.present, mean.expected)),
             ..*mean
         });
-        if !self.group.is_across {
+        if !self.counter.is_across {
             return Some(self.take(&calendar, means));
         }
         sums.resize(means.len(), Sum::NONE);
@@ -292,24 +295,24 @@ impl Iterator for ByYear {
 /// A step adds one member's readings to a window of instants. The window shrinks as need be to
 /// hold no more than one fetch of distinct instants, however the members' times interleave.
 struct ByReading {
-    group: Group,
+    counter: Counter,
     window: Range<i64>,
     member: usize,
     sums: BTreeMap<i64, Sum>,
 }
 
 impl Iterator for ByReading {
-    type Item = Vec<Finding<Count>>;
+    type Item = Vec<Finding<PeriodCount>>;
 
     fn next(&mut self) -> Option<Self::Item> {
         if self.window.is_empty() {
-            return self.group.finish();
+            return self.counter.finish();
         }
-        let Some(member) = self.group.members.get(self.member) else {
-            (self.window, self.member) = (self.window.end..self.group.instants.end, 0);
-            let (members, lag) = (self.group.members.len(), self.group.members[0].lag);
+        let Some(member) = self.counter.members.get(self.member) else {
+            (self.window, self.member) = (self.window.end..self.counter.instants.end, 0);
+            let (members, lag) = (self.counter.members.len(), self.counter.members[0].lag);
             let sums = std::mem::take(&mut self.sums).into_iter();
-            return Some(self.group.take(sums.map(|(at, sum)| (at + lag, sum.mean(members)))));
+            return Some(self.counter.take(sums.map(|(at, sum)| (at + lag, sum.mean(members)))));
         };
         let mut span = member.span(self.window.clone());
         if span.len() > limits::READINGS_PER_FETCH {
@@ -339,14 +342,14 @@ mod tests {
         Question { period, threshold, capture, start: None, end: None, listing: Listing::None }
     }
 
-    fn totals(steps: Steps<Count>) -> (u64, u64, Option<u64>) {
+    fn totals(steps: Steps<PeriodCount>) -> (u64, u64, Option<u64>) {
         match steps.flatten().last() {
             Some(Finding::Result(count)) => (count.above, count.valid, count.expected),
             other => panic!("{other:?}"),
         }
     }
 
-    fn across(fixtures: &[Fixture], question: &Question) -> Result<Steps<Count>> {
+    fn across(fixtures: &[Fixture], question: &Question) -> Result<Steps<PeriodCount>> {
         let stored = |fixture: &Fixture| Stored {
             name: "a".parse().unwrap(),
             id: SeriesId(1),

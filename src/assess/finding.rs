@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use jiff::{Timestamp, civil::Date, tz::TimeZone};
 
-use super::{Norm, Period, Ratio, Rule, calendar, means::Mean};
+use super::{
+    Period, Ratio, Rule,
+    averaging::{calendar, means::Mean},
+};
 use crate::model::Metadata;
 
 /// Work in short steps. Each item is what one step found, which is often nothing.
@@ -13,10 +16,20 @@ pub(crate) type Steps<T> = Box<dyn Iterator<Item = Vec<Finding<T>>> + Send>;
 #[derive(Debug)]
 pub(crate) enum Finding<T> {
     /// Some of the periods of the next result.
-    Periods(Vec<Listed>),
+    Periods(Vec<ListedPeriod>),
     Result(Box<T>),
     /// The series gives no result, for this reason.
     Skipped(String),
+}
+
+/// A result, with the series that it is about.
+#[derive(Debug)]
+pub(crate) struct SeriesResult<T> {
+    /// Empty for a mean across series.
+    pub(crate) series: String,
+    /// `None` for an untimed series.
+    pub(crate) metadata: Option<Metadata>,
+    pub(crate) result: T,
 }
 
 /// Which periods to list.
@@ -41,7 +54,7 @@ impl Listing {
 
 /// One period, so that a count can be audited.
 #[derive(Debug)]
-pub(crate) struct Listed {
+pub(crate) struct ListedPeriod {
     pub(crate) start: Timestamp,
     /// The start on the series' own clock, as precise as the period needs.
     pub(crate) label: String,
@@ -53,7 +66,7 @@ pub(crate) struct Listed {
     pub(crate) expected: u64,
 }
 
-impl Listed {
+impl ListedPeriod {
     pub(super) fn new(
         period: Period,
         start: i64,
@@ -78,7 +91,7 @@ impl Listed {
 
 /// How many periods were above a threshold.
 #[derive(Debug, Default)]
-pub(crate) struct Count {
+pub(crate) struct PeriodCount {
     /// For a mean across series, what they all share. `None` for an untimed series.
     pub(crate) metadata: Option<Metadata>,
     pub(crate) above: u64,
@@ -87,42 +100,38 @@ pub(crate) struct Count {
     pub(crate) expected: Option<u64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Ordered from worst to best.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Verdict {
-    Pass,
     Fail,
-    Incomplete,
     Indicative,
+    Incomplete,
+    Pass,
     NotAssessable,
 }
 
 /// One series in one year under one rule. Values are in the rule's unit.
 #[derive(Debug)]
 pub(crate) struct Assessment {
-    pub(crate) norm: Arc<Norm>,
-    pub(super) rule: usize,
+    /// The name of the rule's norm.
+    pub(crate) norm: String,
+    pub(crate) rule: Arc<Rule>,
     pub(crate) year: i16,
     pub(crate) verdict: Verdict,
     /// For people: why the verdict is neither pass nor fail.
     pub(crate) reason: String,
     /// `None` when the rule is not assessable.
     pub(crate) figures: Option<Figures>,
-    pub(crate) days: Vec<Day>,
+    pub(crate) days: Vec<DayValue>,
 }
 
 /// One day as a rule sees it, for a calendar.
 #[derive(Debug)]
-pub(crate) struct Day {
+pub(crate) struct DayValue {
     pub(crate) date: Date,
     /// The highest of the rule's periods in the day; under a yearly rule, the day's mean.
     pub(crate) value: Ratio,
     pub(crate) exceedances: u32,
-}
-
-impl Assessment {
-    pub(crate) fn rule(&self) -> &Rule {
-        &self.norm.rules[self.rule]
-    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -1,30 +1,26 @@
 //! Averaging periods and verdicts against a norm. No I/O and no clock.
 //!
-//! Readings become [`means`] a year at a time. An [`Assessor`] holds those against the rules of a
-//! [`Norm`], and [`count`] against a plain threshold. Both are iterators of short steps, so that
-//! the caller decides how long to work before it yields a thread or sends what it has.
+//! Readings become means a year at a time, in [`averaging`]. An [`Assessor`] compares those with
+//! the rules of a [`Norm`], and [`count`] with a plain threshold. Both are iterators of short steps,
+//! so that the caller decides how long to work before it yields a thread or sends what it has.
 
-mod assessor;
-mod calendar;
-mod catalogue;
-mod conversion;
+mod averaging;
 mod counter;
 mod finding;
 #[cfg(test)]
 mod fixtures;
 pub(crate) mod limits;
-mod means;
 mod norm;
-mod norm_file;
 mod period;
 mod ratio;
-mod tally;
-mod timeline;
+mod verdict;
 
-pub(crate) use assessor::{Assessor, Plan};
-pub(crate) use catalogue::{catalogue, find_norm};
 pub(crate) use counter::{Bound, Question, count, count_across};
-pub(crate) use finding::{Assessment, Count, Day, Finding, Listed, Listing, Steps, Verdict};
-pub(crate) use norm::{Norm, Rule, Sourcing};
+pub(crate) use finding::{
+    Assessment, DayValue, Figures, Finding, ListedPeriod, Listing, PeriodCount, SeriesResult,
+    Steps, Verdict,
+};
+pub(crate) use norm::{Norm, NormChoice, Rule, Sourcing, catalogue, find_norm};
 pub(crate) use period::{Percent, Period};
 pub(crate) use ratio::Ratio;
+pub(crate) use verdict::{Assessor, Plan};

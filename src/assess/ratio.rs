@@ -1,6 +1,6 @@
 //! Exact fractions. A mean of means has no fixed denominator, so it cannot be a decimal.
 
-use std::cmp::Ordering;
+use std::{cmp::Ordering, str::FromStr};
 
 use num_bigint::BigInt;
 use num_integer::Integer;
@@ -10,11 +10,11 @@ use crate::model::{Decimal, NANOS_PER_UNIT, format_nanos};
 
 /// A fraction of nanos, the unit of [`Decimal`]. It need not be in lowest terms.
 #[derive(Clone, Debug)]
-pub(crate) struct Ratio(Parts);
+pub(crate) struct Ratio(Repr);
 
 /// Denominators are positive. Only hours of many different reading counts outgrow `Narrow`.
 #[derive(Clone, Debug)]
-enum Parts {
+enum Repr {
     Narrow(i128, u64),
     Wide(Box<(BigInt, BigInt)>),
 }
@@ -24,20 +24,20 @@ impl Ratio {
 
     #[inline]
     pub(super) const fn new(nanos: i128, denominator: u64) -> Self {
-        Self(Parts::Narrow(nanos, denominator))
+        Self(Repr::Narrow(nanos, denominator))
     }
 
     fn from_wide(numerator: BigInt, denominator: BigInt) -> Self {
         match (numerator.to_i128(), denominator.to_u64()) {
             (Some(numerator), Some(denominator)) => Self::new(numerator, denominator),
-            _ => Self(Parts::Wide(Box::new((numerator, denominator)))),
+            _ => Self(Repr::Wide(Box::new((numerator, denominator)))),
         }
     }
 
     fn wide(&self) -> (BigInt, BigInt) {
         match &self.0 {
-            Parts::Narrow(numerator, denominator) => ((*numerator).into(), (*denominator).into()),
-            Parts::Wide(parts) => (**parts).clone(),
+            Repr::Narrow(numerator, denominator) => ((*numerator).into(), (*denominator).into()),
+            Repr::Wide(parts) => (**parts).clone(),
         }
     }
 
@@ -53,7 +53,7 @@ impl Ratio {
 
     #[inline(always)]
     fn add_signed(&mut self, other: &Self, negate: bool) {
-        if let (Parts::Narrow(a, b), &Parts::Narrow(c, d)) = (&mut self.0, &other.0)
+        if let (Repr::Narrow(a, b), &Repr::Narrow(c, d)) = (&mut self.0, &other.0)
             && *b == d
             && let Some(sum) = combine(*a, c, negate)
         {
@@ -65,7 +65,7 @@ impl Ratio {
 
     #[cold]
     fn unlike_sum(&self, other: &Self, negate: bool) -> Self {
-        if let (&Parts::Narrow(a, b), &Parts::Narrow(c, d)) = (&self.0, &other.0)
+        if let (&Repr::Narrow(a, b), &Repr::Narrow(c, d)) = (&self.0, &other.0)
             && let Some((a, c, common)) = over_common_denominator((a, b), (c, d))
             && let Some(sum) = combine(a, c, negate)
         {
@@ -81,7 +81,7 @@ impl Ratio {
     /// `count` is not zero.
     #[inline(always)]
     pub(super) fn divided_by(&self, count: u64) -> Self {
-        if let Parts::Narrow(numerator, denominator) = self.0
+        if let Repr::Narrow(numerator, denominator) = self.0
             && let Some(denominator) = denominator.checked_mul(count)
         {
             return Self::new(numerator, denominator);
@@ -99,9 +99,9 @@ impl Ratio {
     }
 
     /// The nearest multiple of `step`, which is positive. Halves go away from zero.
-    pub(super) fn rounded_to(&self, step: Decimal) -> Self {
+    pub(crate) fn rounded_to(&self, step: Decimal) -> Self {
         let step = step.nanos();
-        if let Parts::Narrow(numerator, denominator) = self.0
+        if let Repr::Narrow(numerator, denominator) = self.0
             && numerator.unsigned_abs() < 1 << 125
         {
             let unit = i128::from(denominator) * i128::from(step);
@@ -118,8 +118,8 @@ impl Ratio {
     pub(crate) fn to_text(&self) -> String {
         let nano = Decimal::from_nanos(1).expect("in range");
         match self.rounded_to(nano).0 {
-            Parts::Narrow(nanos, _) => format_nanos(nanos),
-            Parts::Wide(parts) => {
+            Repr::Narrow(nanos, _) => format_nanos(nanos),
+            Repr::Wide(parts) => {
                 let (whole, fraction) = parts.0.div_rem(&NANOS_PER_UNIT.into());
                 let fraction = format_nanos(fraction.abs().to_i128().expect("below one unit"));
                 format!("{whole}{}", &fraction[1..])
@@ -127,9 +127,16 @@ impl Ratio {
         }
     }
 
+    /// Whole nanos, for ranking and drawing. A value past the range of a decimal is as large as any.
+    pub(crate) fn saturating_nanos(&self) -> i128 {
+        let (numerator, denominator) = self.wide();
+        let beyond = if numerator.is_negative() { i64::MIN } else { i64::MAX };
+        (numerator / denominator).to_i64().unwrap_or(beyond).into()
+    }
+
     #[cold]
     fn wide_cmp(&self, other: &Self) -> Ordering {
-        if let (&Parts::Narrow(a, b), &Parts::Narrow(c, d)) = (&self.0, &other.0)
+        if let (&Repr::Narrow(a, b), &Repr::Narrow(c, d)) = (&self.0, &other.0)
             && let (Some(a), Some(c)) = (a.checked_mul(d.into()), c.checked_mul(b.into()))
         {
             return a.cmp(&c);
@@ -156,10 +163,21 @@ impl From<Decimal> for Ratio {
     }
 }
 
+/// Reads what [`Ratio::to_text`] wrote.
+impl FromStr for Ratio {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+        let nanos = format!("{whole}{fraction:0<9.9}").parse();
+        nanos.map(|nanos| Self::from_wide(nanos, 1.into())).map_err(|error| error.to_string())
+    }
+}
+
 impl Ord for Ratio {
     #[inline(always)]
     fn cmp(&self, other: &Self) -> Ordering {
-        if let (&Parts::Narrow(a, b), &Parts::Narrow(c, d)) = (&self.0, &other.0) {
+        if let (&Repr::Narrow(a, b), &Repr::Narrow(c, d)) = (&self.0, &other.0) {
             if b == d {
                 return a.cmp(&c);
             }
@@ -219,7 +237,7 @@ mod tests {
                 let rounded = sum.rounded_to(Decimal::from_nanos(step.to_i64().unwrap()).unwrap());
                 assert_eq!(reference(&rounded), (&expected / &step).round() * step);
             }
-            went_wide += usize::from(matches!(sum.0, Parts::Wide(_)));
+            went_wide += usize::from(matches!(sum.0, Repr::Wide(_)));
         }
         assert!((50..290).contains(&went_wide), "both paths must be tried: {went_wide}");
     }
@@ -230,5 +248,6 @@ mod tests {
         assert_eq!(Ratio::new(-50_500_000_000, 1).to_text(), "-50.5");
         let huge = Ratio::new(-(10_i128.pow(38) + 5), 1).scaled(100, 1);
         assert_eq!(huge.to_text(), format!("-1{}.0000005", "0".repeat(31)));
+        assert_eq!(huge.to_text().parse(), Ok(huge));
     }
 }

@@ -36,7 +36,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     #[command(flatten)]
-    Analysis(analysis::Command),
+    Analysis(analysis::AnalysisCommand),
     Import(import::Args),
     Solve(solve::Args),
     Judge(judge::Args),

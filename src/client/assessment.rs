@@ -1,20 +1,26 @@
 //! The client's side of the assessment calls.
 
-use tonic::Streaming;
+use std::sync::Arc;
+
+use tokio_stream::{Stream, StreamExt};
+use tonic::{Response, Status, Streaming};
 
 use super::{Client, connect::Transport};
 use crate::{
+    assess::{Assessment, Finding, Norm, NormChoice, PeriodCount, Plan, Question, SeriesResult},
     model::{Error, Result, limits},
-    wire::proto::{self, assessment_service_client::AssessmentServiceClient},
+    wire::{
+        assessment::{self as wire, Parsed},
+        proto::{self, assessment_service_client::AssessmentServiceClient},
+    },
 };
 
-/// The responses of a streamed call.
-pub(crate) struct Responses<T>(Streaming<T>);
-
-impl<T> Responses<T> {
-    pub(crate) async fn next(&mut self) -> Result<Option<T>> {
-        self.0.message().await.map_err(Error::from_status)
-    }
+fn findings<R, T>(
+    response: Result<Response<Streaming<R>>, Status>,
+    parse: fn(R) -> Parsed<T>,
+) -> Result<impl Stream<Item = Result<SeriesResult<Finding<T>>>> + use<R, T>> {
+    let responses = response.map_err(Error::from_status)?.into_inner();
+    Ok(responses.filter_map(move |it| it.map_err(Error::from_status).and_then(parse).transpose()))
 }
 
 impl Client {
@@ -25,26 +31,28 @@ impl Client {
 
     pub(crate) async fn count_periods_above(
         &self,
-        request: proto::CountPeriodsAboveRequest,
-    ) -> Result<Responses<proto::CountPeriodsAboveResponse>> {
-        let response = self.assessment().count_periods_above(request).await;
-        Ok(Responses(response.map_err(Error::from_status)?.into_inner()))
+        pattern: &str,
+        question: &Question,
+        across: bool,
+    ) -> Result<impl Stream<Item = Result<SeriesResult<Finding<PeriodCount>>>> + use<>> {
+        let request = wire::encode_question(pattern, question, across);
+        findings(self.assessment().count_periods_above(request).await, wire::parse_counted)
     }
 
     pub(crate) async fn assess(
         &self,
-        request: proto::AssessRequest,
-    ) -> Result<Responses<proto::AssessResponse>> {
-        let response = self.assessment().assess(request).await;
-        Ok(Responses(response.map_err(Error::from_status)?.into_inner()))
+        pattern: &str,
+        norms: &[NormChoice],
+        plan: &Plan,
+    ) -> Result<impl Stream<Item = Result<SeriesResult<Finding<Assessment>>>> + use<>> {
+        let request = wire::encode_plan(pattern, norms, plan);
+        findings(self.assessment().assess(request).await, wire::parse_assessed)
     }
 
     /// With no choice, the server's whole catalogue.
-    pub(crate) async fn list_norms(
-        &self,
-        norms: Vec<proto::NormChoice>,
-    ) -> Result<Vec<proto::Norm>> {
-        let response = self.assessment().list_norms(proto::ListNormsRequest { norms }).await;
-        Ok(response.map_err(Error::from_status)?.into_inner().norms)
+    pub(crate) async fn list_norms(&self, choices: &[NormChoice]) -> Result<Vec<Arc<Norm>>> {
+        let request = proto::ListNormsRequest { norms: wire::encode_choices(choices) };
+        let response = self.assessment().list_norms(request).await.map_err(Error::from_status)?;
+        response.into_inner().norms.into_iter().map(wire::parse_norm).collect()
     }
 }

@@ -1,5 +1,6 @@
 //! Tables and pictures for people and programs.
 
+mod heat_map;
 mod norms;
 mod page;
 mod periods;
@@ -8,7 +9,7 @@ mod verdicts;
 mod wording;
 
 pub(crate) use norms::write_norms;
-pub(crate) use page::write_page;
+pub(crate) use page::render_page;
 pub(crate) use periods::{PeriodTable, write_counts};
 pub(crate) use table::{Cell, Format, Table, harmless};
-pub(crate) use verdicts::{Outcome, sort_worst_first, write_verdicts};
+pub(crate) use verdicts::{ReportRow, sort_worst_first, write_verdicts};

@@ -1,9 +1,12 @@
 //! Norms and their rules as rows.
 
-use std::io::{self, Write};
+use std::{
+    io::{self, Write},
+    sync::Arc,
+};
 
 use super::{Cell, Format, Table, harmless, wording};
-use crate::wire::proto;
+use crate::assess::{Norm, Rule};
 
 const COLUMNS: [&str; 17] = [
     "norm",
@@ -29,7 +32,7 @@ const COLUMNS: [&str; 17] = [
 pub(crate) fn write_norms(
     mut out: impl Write,
     format: Format,
-    norms: &[proto::Norm],
+    norms: &[Arc<Norm>],
 ) -> io::Result<()> {
     if format == Format::Table {
         norms.iter().try_for_each(|norm| explain(&mut out, norm))?;
@@ -41,19 +44,19 @@ pub(crate) fn write_norms(
             table.row([
                 Cell::text(&norm.name),
                 Cell::text(&rule.pollutant),
-                Cell::text(wording::period(rule)),
-                Cell::number(&rule.limit),
+                Cell::text(rule.period),
+                Cell::number(&rule.limit_text),
                 Cell::text(&rule.unit),
-                rule.allowed_count.into(),
-                Cell::text(&rule.statistic),
+                rule.allowed.into(),
+                Cell::text(rule.statistic),
                 Cell::text(&rule.label),
-                rule.year_count.into(),
-                Cell::number(&rule.round_to),
-                Cell::number(&rule.capture_percent),
-                Cell::number(&rule.year_capture_percent),
+                u32::from(rule.years).into(),
+                rule.round_to.into(),
+                Cell::number(rule.capture),
+                Cell::number(rule.year_capture),
                 u32::from(rule.indicative).into(),
                 Cell::text(wording::sourcing(rule)),
-                Cell::text(&rule.applies_from),
+                rule.applies_from.into(),
                 Cell::text(&norm.source),
                 Cell::text(&rule.note),
             ])?;
@@ -62,7 +65,7 @@ pub(crate) fn write_norms(
     table.finish()
 }
 
-fn explain(out: &mut impl Write, norm: &proto::Norm) -> io::Result<()> {
+fn explain(out: &mut impl Write, norm: &Norm) -> io::Result<()> {
     let title = if norm.title.is_empty() { String::new() } else { format!(": {}", norm.title) };
     paragraph(out, &format!("{}{title}", norm.name))?;
     paragraph(out, &norm.source)?;
@@ -83,20 +86,19 @@ fn explain(out: &mut impl Write, norm: &proto::Norm) -> io::Result<()> {
     for rule in &norm.rules {
         table.row([
             Cell::text(&rule.pollutant),
-            Cell::text(wording::period(rule)),
-            Cell::number(&rule.limit),
+            Cell::text(rule.period),
+            Cell::number(&rule.limit_text),
             Cell::text(&rule.unit),
             demand(rule).into(),
-            Cell::number(&rule.round_to),
-            format!("{}%, year {}%", rule.capture_percent, rule.year_capture_percent).into(),
-            Cell::text(&rule.applies_from),
+            rule.round_to.into(),
+            format!("{}%, year {}%", rule.capture, rule.year_capture).into(),
+            rule.applies_from.into(),
             Cell::text(wording::sourcing(rule)),
         ])?;
     }
     table.finish()?;
-    let mut factors: Vec<String> =
-        norm.micrograms_per_ppb.iter().map(|(gas, factor)| format!("{gas} {factor}")).collect();
-    factors.sort();
+    let factors: Vec<String> =
+        norm.factors.iter().map(|(gas, factor)| format!("{gas} {factor}")).collect();
     if !factors.is_empty() {
         paragraph(out, &format!("µg/m³ in 1 ppb: {}.", factors.join(", ")))?;
     }
@@ -106,9 +108,9 @@ fn explain(out: &mut impl Write, norm: &proto::Norm) -> io::Result<()> {
     writeln!(out)
 }
 
-fn demand(rule: &proto::Rule) -> String {
-    let what = rule.allowed_count.map_or(rule.statistic.clone(), |most| format!("{most} allowed"));
-    let years = if rule.year_count > 1 { "over 3 years" } else { "" };
+fn demand(rule: &Rule) -> String {
+    let what = rule.allowed.map_or(rule.statistic.to_string(), |most| format!("{most} allowed"));
+    let years = if rule.years > 1 { "over 3 years" } else { "" };
     let parts = [&*what, years, &rule.label, if rule.indicative { "indicative" } else { "" }];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ")
 }

@@ -5,8 +5,12 @@ use std::{
     io::{self, Write},
 };
 
-use super::{Cell, Format, Outcome, Table, verdicts::SUBJECT, wording};
-use crate::wire::proto;
+use super::{
+    Cell, Format, Table,
+    verdicts::{ReportRow, SUBJECT},
+    wording,
+};
+use crate::assess::{Assessment, ListedPeriod, PeriodCount, SeriesResult};
 
 /// Stands for the name of a series where a count is of the mean across several.
 const ACROSS: &str = "mean";
@@ -15,21 +19,21 @@ const ACROSS: &str = "mean";
 pub(crate) fn write_counts(
     out: impl Write,
     format: Format,
-    mut counts: Vec<proto::PeriodCount>,
+    mut counts: Vec<SeriesResult<PeriodCount>>,
 ) -> io::Result<()> {
-    counts.sort_by_key(|count| Reverse(count.above_count));
+    counts.sort_by_key(|count| Reverse(count.result.above));
     let columns = ["series", "above", "valid", "expected", "station", "pollutant", "unit"];
     let mut table = Table::new(out, format, &columns);
     for count in counts {
         let metadata = count.metadata.unwrap_or_default();
         table.row([
             series(&count.series),
-            count.above_count.into(),
-            count.valid_count.into(),
-            count.expected_count.into(),
+            count.result.above.into(),
+            count.result.valid.into(),
+            count.result.expected.into(),
             metadata.station.into(),
-            metadata.pollutant.into(),
-            metadata.unit.into(),
+            metadata.pollutant.map(Cell::text).into(),
+            metadata.unit.map(Cell::text).into(),
         ])?;
     }
     table.finish()
@@ -61,29 +65,28 @@ impl<W: Write> PeriodTable<W> {
         Self { table: Table::new(out, format, &columns), format }
     }
 
-    pub(crate) fn add_counted(&mut self, listed: &proto::ListedPeriods) -> io::Result<()> {
-        for period in &listed.periods {
+    pub(crate) fn add_counted(&mut self, name: &str, periods: &[ListedPeriod]) -> io::Result<()> {
+        for period in periods {
             let [start, mean, _, above, present, expected] = self.cells(period);
-            self.table.row([series(&listed.series), start, mean, above, present, expected])?;
+            self.table.row([series(name), start, mean, above, present, expected])?;
         }
         Ok(())
     }
 
     pub(crate) fn add_assessed(
         &mut self,
-        outcome: &Outcome,
-        periods: &[proto::ListedPeriod],
+        row: &ReportRow,
+        periods: &[ListedPeriod],
     ) -> io::Result<()> {
-        let Outcome { rule, result } = outcome;
+        let Assessment { norm, rule, .. } = &row.result;
         let (before, after) = match self.format {
             Format::Table => {
                 let name = wording::rule_name(rule);
-                ([&result.series, &result.norm, &name].map(Cell::text).to_vec(), Vec::new())
+                ([&row.series, norm, &name].map(Cell::text).to_vec(), Vec::new())
             }
-            _ => (
-                outcome.subject().to_vec(),
-                [&rule.statistic, &rule.label].map(Cell::text).to_vec(),
-            ),
+            _ => {
+                (row.subject().to_vec(), vec![Cell::text(rule.statistic), Cell::text(&rule.label)])
+            }
         };
         for period in periods {
             self.table.row([&before[..], &self.cells(period), &after].concat())?;
@@ -91,15 +94,15 @@ impl<W: Write> PeriodTable<W> {
         Ok(())
     }
 
-    fn cells(&self, period: &proto::ListedPeriod) -> [Cell; 6] {
+    fn cells(&self, period: &ListedPeriod) -> [Cell; 6] {
         let places = if self.format == Format::Table { 6 } else { 9 };
         [
-            Cell::text(&period.local_start),
-            Cell::number(wording::shortened(&period.mean, places)),
-            Cell::number(&period.rounded_mean),
+            Cell::text(&period.label),
+            Cell::number(wording::shortened(period.mean.as_ref(), places)),
+            period.rounded.as_ref().into(),
             u32::from(period.above).into(),
-            period.present_count.into(),
-            period.expected_count.into(),
+            period.present.into(),
+            period.expected.into(),
         ]
     }
 

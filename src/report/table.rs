@@ -8,7 +8,7 @@ use std::{
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::model::Decimal;
+use crate::{assess::Ratio, model::Decimal};
 
 /// How a command prints its rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -24,10 +24,10 @@ pub(crate) enum Format {
 
 /// One value of a row. Its kind decides alignment, quoting and escaping.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Cell(Content);
+pub(crate) struct Cell(CellValue);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Content {
+enum CellValue {
     Empty,
     Text(String),
     /// Always a valid JSON number with no exponent.
@@ -35,18 +35,18 @@ enum Content {
 }
 
 impl Cell {
-    pub(crate) const EMPTY: Self = Self(Content::Empty);
+    pub(crate) const EMPTY: Self = Self(CellValue::Empty);
 
     /// Text, whatever it looks like. Empty text is an empty cell.
     pub(crate) fn text(text: impl Display) -> Self {
         let text = text.to_string();
-        if text.is_empty() { Self::EMPTY } else { Self(Content::Text(text)) }
+        if text.is_empty() { Self::EMPTY } else { Self(CellValue::Text(text)) }
     }
 
     /// Decimal text of any size, with its trailing zeros. Anything else stays text.
     pub(crate) fn number(text: impl Display) -> Self {
         let text = text.to_string();
-        if is_number(&text) { Self(Content::Number(text)) } else { Self::text(text) }
+        if is_number(&text) { Self(CellValue::Number(text)) } else { Self::text(text) }
     }
 }
 
@@ -60,8 +60,14 @@ macro_rules! cells_from {
     };
 }
 
-cells_from!(text: &str, &String, String);
+cells_from!(text: &str, &String, String, jiff::civil::Date);
 cells_from!(number: Decimal, i16, i32, i64, u32, u64, usize);
+
+impl From<&Ratio> for Cell {
+    fn from(value: &Ratio) -> Self {
+        Self::number(value.to_text())
+    }
+}
 
 impl<T: Into<Self>> From<Option<T>> for Cell {
     fn from(value: Option<T>) -> Self {
@@ -124,9 +130,9 @@ impl<W: Write> Table<W> {
         for (index, cell) in cells.iter().enumerate() {
             self.out.write_all(if index == 0 { b"" } else { b"," })?;
             match &cell.0 {
-                Content::Empty => {}
-                Content::Text(text) => self.out.write_all(csv_text(text).as_bytes())?,
-                Content::Number(text) => self.out.write_all(text.as_bytes())?,
+                CellValue::Empty => {}
+                CellValue::Text(text) => self.out.write_all(csv_text(text).as_bytes())?,
+                CellValue::Number(text) => self.out.write_all(text.as_bytes())?,
             }
         }
         writeln!(self.out)
@@ -137,9 +143,9 @@ impl<W: Write> Table<W> {
         for (index, (column, cell)) in self.columns.iter().zip(cells).enumerate() {
             write!(self.out, "{}\"{column}\": ", if index == 0 { "" } else { ", " })?;
             match &cell.0 {
-                Content::Empty => self.out.write_all(b"null")?,
-                Content::Text(text) => self.out.write_all(json_text(text).as_bytes())?,
-                Content::Number(text) => self.out.write_all(text.as_bytes())?,
+                CellValue::Empty => self.out.write_all(b"null")?,
+                CellValue::Text(text) => self.out.write_all(json_text(text).as_bytes())?,
+                CellValue::Number(text) => self.out.write_all(text.as_bytes())?,
             }
         }
         self.out.write_all(b"}")
@@ -159,17 +165,19 @@ impl<W: Write> Table<W> {
 }
 
 /// A column's name and cells, all of one width: text to the left, numbers by their points.
-fn aligned<'a>(name: &str, cells: impl Iterator<Item = &'a Content> + Clone) -> Vec<String> {
+fn aligned<'a>(name: &str, cells: impl Iterator<Item = &'a CellValue> + Clone) -> Vec<String> {
     let tail = |number: &str| number.find('.').map_or(0, |point| number.len() - point);
     let tails = cells.clone().filter_map(|cell| match cell {
-        Content::Number(number) => Some(tail(number)),
+        CellValue::Number(number) => Some(tail(number)),
         _ => None,
     });
     let longest_tail = tails.max();
     let shown = cells.map(|cell| match cell {
-        Content::Empty => String::new(),
-        Content::Text(text) => harmless(text).into_owned(),
-        Content::Number(text) => text.clone() + &" ".repeat(longest_tail.unwrap_or(0) - tail(text)),
+        CellValue::Empty => String::new(),
+        CellValue::Text(text) => harmless(text).into_owned(),
+        CellValue::Number(text) => {
+            text.clone() + &" ".repeat(longest_tail.unwrap_or(0) - tail(text))
+        }
     });
     let mut column: Vec<String> = std::iter::once(name.to_owned()).chain(shown).collect();
     let width = column.iter().map(|text| text.width()).max().unwrap_or(0);

@@ -1,11 +1,11 @@
 //! Conversions for the assessment calls.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, fmt::Display, str::FromStr, sync::Arc};
 
-use jiff::{civil::DateTime, fmt::temporal::Pieces};
+use jiff::{Timestamp, civil::DateTime, fmt::temporal::Pieces};
 
 use super::{
-    encode_metadata, encode_time, invalid, parse_time,
+    encode_metadata, encode_time, invalid, parse_metadata, parse_time,
     proto::{
         self, assess_response,
         count_periods_above_request::{End, Start},
@@ -15,8 +15,9 @@ use super::{
 };
 use crate::{
     assess::{
-        self, Assessment, Bound, Count, Finding, Listed, Listing, Norm, Percent, Period, Plan,
-        Question, Ratio, Rule, Sourcing, Verdict, limits,
+        self, Assessment, Bound, DayValue, Figures, Finding, ListedPeriod, Listing, Norm,
+        NormChoice, Percent, Period, PeriodCount, Plan, Question, Ratio, Rule, SeriesResult,
+        Sourcing, Verdict, limits,
     },
     model::{Error, Metadata, Pattern, Reason, Result, SeriesName, limits::check, quoted},
 };
@@ -29,6 +30,24 @@ const PERIODS: [(Period, proto::Period); 7] = [
     (Period::DayMaxHour, proto::Period::DayMaxHour),
     (Period::DayMax8h, proto::Period::DayMax8h),
     (Period::Year, proto::Period::Year),
+];
+const LISTINGS: [(Listing, proto::Listing); 3] = [
+    (Listing::None, proto::Listing::Unspecified),
+    (Listing::Above, proto::Listing::Above),
+    (Listing::All, proto::Listing::All),
+];
+const SOURCINGS: [(Option<Sourcing>, proto::Sourcing); 4] = [
+    (None, proto::Sourcing::Unspecified),
+    (Some(Sourcing::A), proto::Sourcing::A),
+    (Some(Sourcing::B), proto::Sourcing::B),
+    (Some(Sourcing::C), proto::Sourcing::C),
+];
+const VERDICTS: [(Verdict, proto::Verdict); 5] = [
+    (Verdict::Pass, proto::Verdict::Pass),
+    (Verdict::Fail, proto::Verdict::Fail),
+    (Verdict::Incomplete, proto::Verdict::Incomplete),
+    (Verdict::Indicative, proto::Verdict::Indicative),
+    (Verdict::NotAssessable, proto::Verdict::NotAssessable),
 ];
 
 /// The stored series that a call is about.
@@ -55,30 +74,14 @@ pub(crate) fn parse_selection(selection: Option<&proto::Selection>) -> Result<Se
     Ok(Selection::Names(names.into_iter().collect()))
 }
 
-pub(crate) fn parse_period(period: i32) -> Result<Period> {
-    let found = PERIODS.iter().find(|(_, wire)| i32::from(*wire) == period);
-    found.map(|pair| pair.0).ok_or_else(|| invalid(format!("expected a period, found {period}")))
+/// The value that `wire` stands for, in a table of an enum's values.
+fn parse_enum<T: Copy, W: Copy + Into<i32>>(table: &[(T, W)], wire: i32, what: &str) -> Result<T> {
+    let found = table.iter().find(|pair| pair.1.into() == wire);
+    found.map(|pair| pair.0).ok_or_else(|| invalid(format!("unknown {what} {wire}")))
 }
 
-fn encode_period(period: Period) -> i32 {
-    PERIODS.iter().find(|pair| pair.0 == period).map_or(0, |pair| pair.1.into())
-}
-
-fn parse_listing(listing: i32) -> Result<Listing> {
-    match proto::Listing::try_from(listing) {
-        Ok(proto::Listing::Unspecified) => Ok(Listing::None),
-        Ok(proto::Listing::Above) => Ok(Listing::Above),
-        Ok(proto::Listing::All) => Ok(Listing::All),
-        Err(_) => Err(invalid(format!("unknown listing {listing}"))),
-    }
-}
-
-pub(crate) fn encode_listing(listing: Listing) -> i32 {
-    i32::from(match listing {
-        Listing::None => proto::Listing::Unspecified,
-        Listing::Above => proto::Listing::Above,
-        Listing::All => proto::Listing::All,
-    })
+fn encode_enum<T: PartialEq, W: Copy + Into<i32>>(table: &[(T, W)], value: T) -> i32 {
+    table.iter().find(|pair| pair.0 == value).map_or(0, |pair| pair.1.into())
 }
 
 fn parse_local(text: &str) -> Result<Bound> {
@@ -115,24 +118,24 @@ pub(crate) fn parse_question(
     let across = proto::Across::try_from(request.across)
         .map_err(|_| invalid(format!("unknown across {}", request.across)))?;
     let question = Question {
-        period: parse_period(request.period)?,
+        period: parse_enum(&PERIODS, request.period, "period")?,
         threshold: request.threshold.parse()?,
         capture,
         start,
         end,
-        listing: parse_listing(request.listing)?,
+        listing: parse_enum(&LISTINGS, request.listing, "listing")?,
     };
     Ok((question, across == proto::Across::Mean))
 }
 
 pub(crate) fn encode_question(
-    series: proto::Selection,
+    pattern: &str,
     question: &Question,
     across: bool,
 ) -> proto::CountPeriodsAboveRequest {
     proto::CountPeriodsAboveRequest {
-        series: Some(series),
-        period: encode_period(question.period),
+        series: Some(proto::Selection { pattern: pattern.to_owned(), names: Vec::new() }),
+        period: encode_enum(&PERIODS, question.period),
         threshold: question.threshold.to_string(),
         capture_percent: question.capture.to_string(),
         start: question.start.map(|start| match start {
@@ -144,7 +147,7 @@ pub(crate) fn encode_question(
             Bound::Local(local) => End::LocalEnd(local.to_string()),
         }),
         across: if across { proto::Across::Mean } else { proto::Across::Unspecified }.into(),
-        listing: encode_listing(question.listing),
+        listing: encode_enum(&LISTINGS, question.listing),
     }
 }
 
@@ -180,9 +183,32 @@ pub(crate) fn parse_plan(request: &proto::AssessRequest) -> Result<Plan> {
     Ok(Plan {
         norms: parse_norms(&request.norms)?,
         years: request.years.iter().enumerate().map(year).collect::<Result<_>>()?,
-        listing: parse_listing(request.listing)?,
+        listing: parse_enum(&LISTINGS, request.listing, "listing")?,
         include_days: request.include_days,
     })
+}
+
+/// `norms` are the ones that `plan` was made from.
+pub(crate) fn encode_plan(
+    pattern: &str,
+    norms: &[NormChoice],
+    plan: &Plan,
+) -> proto::AssessRequest {
+    proto::AssessRequest {
+        series: Some(proto::Selection { pattern: pattern.to_owned(), names: Vec::new() }),
+        norms: encode_choices(norms),
+        years: plan.years.iter().map(|&year| year.into()).collect(),
+        listing: encode_enum(&LISTINGS, plan.listing),
+        include_days: plan.include_days,
+    }
+}
+
+pub(crate) fn encode_choices(choices: &[NormChoice]) -> Vec<proto::NormChoice> {
+    let kind = |choice| match choice {
+        NormChoice::Name(name) => Choice::Name(name),
+        NormChoice::Toml(text) => Choice::Toml(text),
+    };
+    choices.iter().map(|choice| proto::NormChoice { kind: Some(kind(choice.clone())) }).collect()
 }
 
 fn text(field: Option<impl ToString>) -> String {
@@ -200,22 +226,16 @@ pub(crate) fn encode_norm(norm: &Norm) -> proto::Norm {
         title: norm.title.clone(),
         source: norm.source.clone(),
         note: norm.note.clone(),
-        rules: norm.rules.iter().map(encode_rule).collect(),
+        rules: norm.rules.iter().map(|rule| encode_rule(rule)).collect(),
         micrograms_per_ppb: factors.collect(),
         toml: norm.text.clone(),
     }
 }
 
 fn encode_rule(rule: &Rule) -> proto::Rule {
-    let sourcing = match rule.sourcing {
-        None => proto::Sourcing::Unspecified,
-        Some(Sourcing::A) => proto::Sourcing::A,
-        Some(Sourcing::B) => proto::Sourcing::B,
-        Some(Sourcing::C) => proto::Sourcing::C,
-    };
     proto::Rule {
         pollutant: rule.pollutant.to_string(),
-        period: encode_period(rule.period),
+        period: encode_enum(&PERIODS, rule.period),
         limit: rule.limit_text.clone(),
         unit: rule.unit.to_string(),
         allowed_count: rule.allowed.map(i64::from),
@@ -226,7 +246,7 @@ fn encode_rule(rule: &Rule) -> proto::Rule {
         year_capture_percent: rule.year_capture.to_string(),
         year_count: rule.years.into(),
         indicative: rule.indicative,
-        sourcing: sourcing.into(),
+        sourcing: encode_enum(&SOURCINGS, rule.sourcing),
         applies_from: text(rule.applies_from),
         note: rule.note.clone(),
     }
@@ -242,7 +262,7 @@ pub(crate) struct Subject<'a> {
 impl Subject<'_> {
     pub(crate) fn encode_counted(
         self,
-        finding: Finding<Count>,
+        finding: Finding<PeriodCount>,
     ) -> Vec<proto::CountPeriodsAboveResponse> {
         use count_periods_above_response::Kind;
         let kinds = match finding {
@@ -269,8 +289,8 @@ impl Subject<'_> {
         kinds.into_iter().map(|kind| proto::AssessResponse { kind: Some(kind) }).collect()
     }
 
-    fn listed(self, periods: &[Listed]) -> impl Iterator<Item = proto::ListedPeriods> {
-        let period = |period: &Listed| proto::ListedPeriod {
+    fn listed(self, periods: &[ListedPeriod]) -> impl Iterator<Item = proto::ListedPeriods> {
+        let period = |period: &ListedPeriod| proto::ListedPeriod {
             start_time: Some(
                 prost_types::Timestamp {
                     seconds: period.start.as_second(),
@@ -296,7 +316,7 @@ impl Subject<'_> {
         proto::SkippedSeries { series: self.name.to_owned(), reason, metadata }
     }
 
-    fn count(self, count: &Count) -> proto::PeriodCount {
+    fn count(self, count: &PeriodCount) -> proto::PeriodCount {
         proto::PeriodCount {
             series: self.name.to_owned(),
             metadata: count.metadata.as_ref().map(encode_metadata),
@@ -307,14 +327,7 @@ impl Subject<'_> {
     }
 
     fn assessment(self, result: &Assessment) -> proto::Assessment {
-        let verdict = match result.verdict {
-            Verdict::Pass => proto::Verdict::Pass,
-            Verdict::Fail => proto::Verdict::Fail,
-            Verdict::Incomplete => proto::Verdict::Incomplete,
-            Verdict::Indicative => proto::Verdict::Indicative,
-            Verdict::NotAssessable => proto::Verdict::NotAssessable,
-        };
-        let day = |day: &assess::Day| proto::Day {
+        let day = |day: &DayValue| proto::Day {
             date: day.date.to_string(),
             value: day.value.to_text(),
             exceedance_count: day.exceedances as i32,
@@ -324,9 +337,9 @@ impl Subject<'_> {
             series: self.name.to_owned(),
             metadata: self.metadata.map(encode_metadata),
             year: result.year.into(),
-            norm: result.norm.name.clone(),
-            rule: Some(encode_rule(result.rule())),
-            verdict: verdict.into(),
+            norm: result.norm.clone(),
+            rule: Some(encode_rule(&result.rule)),
+            verdict: encode_enum(&VERDICTS, result.verdict),
             reason: result.reason.clone(),
             exceedance_count: figures.map(|f| f.exceedances as i64),
             valid_count: figures.map(|f| f.valid as i64),
@@ -339,4 +352,122 @@ impl Subject<'_> {
             days: result.days.iter().map(day).collect(),
         }
     }
+}
+
+fn parse_text<T: FromStr<Err: Display>>(text: &str) -> Result<T> {
+    text.parse().map_err(|error| invalid(format!("{} in a response: {error}", quoted(text))))
+}
+
+fn parse_optional<T: FromStr<Err: Display>>(text: &str) -> Result<Option<T>> {
+    (!text.is_empty()).then(|| parse_text(text)).transpose()
+}
+
+pub(crate) fn parse_norm(norm: proto::Norm) -> Result<Arc<Norm>> {
+    let proto::Norm { name, title, source, note, rules, micrograms_per_ppb, toml: text } = norm;
+    let factors =
+        micrograms_per_ppb.iter().map(|(gas, factor)| Ok((gas.parse()?, factor.parse()?)));
+    let factors = factors.collect::<Result<_>>()?;
+    let rules = rules.into_iter().map(parse_rule).collect::<Result<_>>()?;
+    Ok(Arc::new(Norm { name, title, source, note, factors, rules, text }))
+}
+
+fn parse_rule(rule: proto::Rule) -> Result<Arc<Rule>> {
+    Ok(Arc::new(Rule {
+        pollutant: rule.pollutant.parse()?,
+        period: parse_enum(&PERIODS, rule.period, "period")?,
+        limit: rule.limit.parse()?,
+        limit_text: rule.limit,
+        unit: rule.unit.parse()?,
+        allowed: rule.allowed_count.map(|count| count as u32),
+        statistic: parse_text(&rule.statistic)?,
+        round_to: parse_optional(&rule.round_to)?,
+        capture: parse_text(&rule.capture_percent)?,
+        year_capture: parse_text(&rule.year_capture_percent)?,
+        years: rule.year_count as u8,
+        indicative: rule.indicative,
+        sourcing: parse_enum(&SOURCINGS, rule.sourcing, "sourcing")?,
+        applies_from: parse_optional(&rule.applies_from)?,
+        label: rule.label,
+        note: rule.note,
+    }))
+}
+
+/// One response. `None` stands for a kind that this version does not know.
+pub(crate) type Parsed<T> = Result<Option<SeriesResult<Finding<T>>>>;
+
+pub(crate) fn parse_counted(response: proto::CountPeriodsAboveResponse) -> Parsed<PeriodCount> {
+    use count_periods_above_response::Kind;
+    match response.kind {
+        Some(Kind::Count(count)) => {
+            let result = Box::new(PeriodCount {
+                metadata: None,
+                above: count.above_count() as u64,
+                valid: count.valid_count() as u64,
+                expected: count.expected_count.map(|expected| expected as u64),
+            });
+            about(count.series, count.metadata, Finding::Result(result))
+        }
+        Some(Kind::Listed(listed)) => parse_listed(listed),
+        Some(Kind::Skipped(it)) => about(it.series, it.metadata, Finding::Skipped(it.reason)),
+        None => Ok(None),
+    }
+}
+
+pub(crate) fn parse_assessed(response: proto::AssessResponse) -> Parsed<Assessment> {
+    use assess_response::Kind;
+    match response.kind {
+        Some(Kind::Assessment(assessment)) => parse_assessment(assessment),
+        Some(Kind::Listed(listed)) => parse_listed(listed),
+        Some(Kind::Skipped(it)) => about(it.series, it.metadata, Finding::Skipped(it.reason)),
+        None => Ok(None),
+    }
+}
+
+fn about<T>(series: String, metadata: Option<proto::Metadata>, result: Finding<T>) -> Parsed<T> {
+    let metadata = metadata.as_ref().map(parse_metadata).transpose()?;
+    Ok(Some(SeriesResult { series, metadata, result }))
+}
+
+fn parse_listed<T>(listed: proto::ListedPeriods) -> Parsed<T> {
+    let periods = listed.periods.into_iter().map(|period| {
+        let start = period.start_time.unwrap_or_default();
+        Ok(ListedPeriod {
+            start: Timestamp::new(start.seconds, start.nanos)
+                .map_err(|e| invalid(e.to_string()))?,
+            label: period.local_start,
+            mean: parse_optional(&period.mean)?,
+            rounded: parse_optional(&period.rounded_mean)?,
+            above: period.above,
+            present: period.present_count as u64,
+            expected: period.expected_count as u64,
+        })
+    });
+    about(listed.series, None, Finding::Periods(periods.collect::<Result<_>>()?))
+}
+
+fn parse_assessment(it: proto::Assessment) -> Parsed<Assessment> {
+    let figures = Figures {
+        exceedances: it.exceedance_count() as u64,
+        valid: it.valid_count() as u64,
+        expected: it.expected_count() as u64,
+        value: parse_optional(&it.value)?,
+        allowance_left: it.allowance_left.map(|left| left as u64),
+        ran_out_on: parse_optional(&it.ran_out_on)?,
+        three_year_mean: parse_optional(&it.three_year_mean)?,
+        conversion: it.conversion,
+    };
+    let days = it.days.iter().map(|day| {
+        let (date, value) = (parse_text(&day.date)?, parse_text(&day.value)?);
+        Ok(DayValue { date, value, exceedances: day.exceedance_count as u32 })
+    });
+    let assessment = Assessment {
+        norm: it.norm,
+        rule: parse_rule(it.rule.unwrap_or_default())?,
+        year: it.year as i16,
+        verdict: parse_enum(&VERDICTS, it.verdict, "verdict")?,
+        reason: it.reason,
+        figures: it.exceedance_count.map(|_| figures),
+        days: days.collect::<Result<_>>()?,
+    };
+    about(it.series, it.metadata, Finding::Result(Box::new(assessment)))
 }

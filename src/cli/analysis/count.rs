@@ -7,14 +7,14 @@ use jiff::{
     civil::{Date, DateTime},
     fmt::temporal::Pieces,
 };
+use tokio_stream::StreamExt;
 
-use super::{ListFlag, source::Source};
+use super::{ListFlag, source::SeriesFlags};
 use crate::{
-    assess::{Bound, Listing, Percent, Period, Question},
+    assess::{Bound, Finding, Listing, Percent, Period, Question, SeriesResult},
     cli::Failure,
     model::{Decimal, Time},
     report::{Format, PeriodTable, write_counts},
-    wire::{assessment::encode_question, proto::count_periods_above_response::Kind},
 };
 
 /// Count the readings, hours or days above a threshold
@@ -22,7 +22,7 @@ use crate::{
 /// Nothing is rounded, so this is not the number that an authority publishes: for that, see
 /// `exceed report`. `valid` tells how many periods had enough data to be counted at all.
 #[derive(clap::Args)]
-pub(in crate::cli) struct Args {
+pub(in crate::cli) struct CountArgs {
     /// The threshold, in the unit of the series. A value equal to it is not above it
     #[arg(long, value_name = "P", allow_negative_numbers = true)]
     above: Decimal,
@@ -43,42 +43,43 @@ pub(in crate::cli) struct Args {
     to: Option<Bound>,
     /// Combine the series in each period, and count that
     #[arg(long, value_enum, value_name = "HOW")]
-    across: Option<Across>,
+    across: Option<Aggregate>,
     #[command(flatten)]
     list: ListFlag,
     /// How to print the result
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]
-    source: Source,
+    source: SeriesFlags,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Across {
+enum Aggregate {
     /// The mean of the series that are valid in the period
     Mean,
 }
 
-pub(super) async fn run(args: Args) -> Result<(), Failure> {
-    let Args { above: threshold, per: period, capture, from: start, to: end, .. } = args;
+pub(super) async fn run(args: CountArgs) -> Result<(), Failure> {
+    let CountArgs { above: threshold, per: period, capture, from: start, to: end, .. } = args;
     if start.zip(end).is_some_and(|(start, end)| end == start || end.is_before(start)) {
         return Err(Failure::usage("--to must not be before --from"));
     }
     let question =
         Question { period, threshold, capture, start, end, listing: args.list.listing() };
     let client = args.source.client()?;
-    let series = args.source.select(&client).await?;
-    let request = encode_question(series, &question, args.across.is_some());
-    let mut responses = client.count_periods_above(request).await?;
+    let pattern = args.source.select(&client).await?;
+    let mut findings =
+        client.count_periods_above(pattern, &question, args.across.is_some()).await?;
 
     let mut periods = PeriodTable::for_counts(io::stdout(), args.format);
     let (mut counts, mut skipped) = (Vec::new(), Vec::new());
-    while let Some(response) = responses.next().await? {
-        match response.kind {
-            Some(Kind::Listed(listed)) => periods.add_counted(&listed)?,
-            Some(Kind::Count(count)) => counts.push(count),
-            Some(Kind::Skipped(series)) => skipped.push(series),
-            None => {}
+    while let Some(SeriesResult { series, metadata, result }) = findings.try_next().await? {
+        match result {
+            Finding::Periods(listed) => periods.add_counted(&series, &listed)?,
+            Finding::Result(count) => {
+                counts.push(SeriesResult { series, metadata, result: *count })
+            }
+            Finding::Skipped(result) => skipped.push(SeriesResult { series, metadata, result }),
         }
     }
     args.source.account_for(&skipped, !counts.is_empty())?;

@@ -9,17 +9,17 @@ use super::Failure;
 use crate::assess::Listing;
 
 #[derive(clap::Subcommand)]
-pub(super) enum Command {
-    Report(report::Args),
-    Count(count::Args),
-    Norms(norms::Args),
+pub(super) enum AnalysisCommand {
+    Report(report::ReportArgs),
+    Count(count::CountArgs),
+    Norms(norms::NormsArgs),
 }
 
-pub(super) async fn run(command: Command) -> Result<(), Failure> {
+pub(super) async fn run(command: AnalysisCommand) -> Result<(), Failure> {
     match command {
-        Command::Report(args) => report::run(args).await,
-        Command::Count(args) => count::run(args).await,
-        Command::Norms(args) => norms::run(args).await,
+        AnalysisCommand::Report(args) => report::run(args).await,
+        AnalysisCommand::Count(args) => count::run(args).await,
+        AnalysisCommand::Norms(args) => norms::run(args).await,
     }
 }
 
@@ -28,11 +28,11 @@ struct ListFlag {
     /// Print the periods that were above, each with its mean, instead of the totals
     #[arg(long, value_enum, value_name = "WHICH", num_args = 0..=1)]
     #[arg(require_equals = true, default_missing_value = "above")]
-    list: Option<Which>,
+    list: Option<ListedKind>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Which {
+enum ListedKind {
     /// The periods that were counted
     Above,
     /// Every period with any data, also one that has too little to be valid
@@ -43,8 +43,8 @@ impl ListFlag {
     fn listing(&self) -> Listing {
         match self.list {
             None => Listing::None,
-            Some(Which::Above) => Listing::Above,
-            Some(Which::All) => Listing::All,
+            Some(ListedKind::Above) => Listing::Above,
+            Some(ListedKind::All) => Listing::All,
         }
     }
 }

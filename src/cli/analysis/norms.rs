@@ -4,22 +4,22 @@ use std::{
     fs::File,
     io::{self, Read, Write},
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use encoding_rs::{UTF_8, WINDOWS_1252};
 
 use crate::{
-    assess::{self, limits},
+    assess::{self, Norm, NormChoice, limits},
     cli::{Failure, connect::ServerFlags},
     client::Client,
     model::Error,
     report::{Format, write_norms},
-    wire::proto::{self, norm_choice::Kind},
 };
 
 /// List and explain the norms, or check a norm file of your own
 #[derive(clap::Args)]
-pub(in crate::cli) struct Args {
+pub(in crate::cli) struct NormsArgs {
     /// Only these norms
     #[arg(value_name = "NAME|FILE")]
     norms: Vec<PathBuf>,
@@ -33,11 +33,11 @@ pub(in crate::cli) struct Args {
     server: ServerFlags,
 }
 
-pub(super) async fn run(args: Args) -> Result<(), Failure> {
+pub(super) async fn run(args: NormsArgs) -> Result<(), Failure> {
     let (_, norms) = choose(&args.server.remote_or_in_process()?, &args.norms).await?;
     match (args.toml, &norms[..]) {
         (false, _) => Ok(write_norms(io::stdout(), args.format, &norms)?),
-        (true, [norm]) => Ok(io::stdout().write_all(norm.toml.as_bytes())?),
+        (true, [norm]) => Ok(io::stdout().write_all(norm.text.as_bytes())?),
         (true, _) => Err(Failure::usage("--toml takes one norm")),
     }
 }
@@ -46,20 +46,17 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
 pub(super) async fn choose(
     client: &Client,
     arguments: &[PathBuf],
-) -> Result<(Vec<proto::NormChoice>, Vec<proto::Norm>), Failure> {
-    let choices = arguments.iter().map(|argument| {
-        let kind = choice(argument).map_err(|error| refusal(argument, error))?;
-        Ok(proto::NormChoice { kind: Some(kind) })
-    });
+) -> Result<(Vec<NormChoice>, Vec<Arc<Norm>>), Failure> {
+    let choices = arguments.iter().map(|path| choice(path).map_err(|error| refusal(path, error)));
     let choices = choices.collect::<Result<Vec<_>, Failure>>()?;
     let blame = |error: Error| match error.item().map(|(_, index)| index as usize) {
-        Some(index) if index < choices.len() => match choices[index].kind {
-            Some(Kind::Toml(_)) => refusal(&arguments[index], error.message()),
+        Some(index) if index < choices.len() => match choices[index] {
+            NormChoice::Toml(_) => refusal(&arguments[index], error.message()),
             _ => Failure::usage(error.message()),
         },
         _ => error.into(),
     };
-    let norms = client.list_norms(choices.clone()).await.map_err(blame)?;
+    let norms = client.list_norms(&choices).await.map_err(blame)?;
     Ok((choices, norms))
 }
 
@@ -67,11 +64,11 @@ fn refusal(path: &Path, cause: impl std::fmt::Display) -> Failure {
     Failure::refused(format!("{}: {cause}", path.display()))
 }
 
-fn choice(argument: &Path) -> io::Result<Kind> {
+fn choice(argument: &Path) -> io::Result<NormChoice> {
     let name = argument.to_string_lossy();
     let looks_like_path = name.contains(|c| c == '.' || std::path::is_separator(c));
     if !looks_like_path && (assess::find_norm(&name).is_ok() || !argument.is_file()) {
-        return Ok(Kind::Name(name.into_owned()));
+        return Ok(NormChoice::Name(name.into_owned()));
     }
     // UTF-16 takes twice the bytes. The service holds the text to the exact limit.
     let most = 2 * limits::NORM_BYTES + 2;
@@ -80,7 +77,8 @@ fn choice(argument: &Path) -> io::Result<Kind> {
     if bytes.len() > most {
         return Err(io::Error::other(format!("a norm has at most {} bytes", limits::NORM_BYTES)));
     }
-    // A byte order mark overrides either. Windows editors save "µg/m³" in their own code page.
+    // TOML is UTF-8, but files in which a Windows editor saved "µg/m³" in its own code page have
+    // always been read. A byte order mark overrides either.
     let encoding = if str::from_utf8(&bytes).is_ok() { UTF_8 } else { WINDOWS_1252 };
-    Ok(Kind::Toml(encoding.decode(&bytes).0.into_owned()))
+    Ok(NormChoice::Toml(encoding.decode(&bytes).0.into_owned()))
 }

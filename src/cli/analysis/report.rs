@@ -1,34 +1,30 @@
 //! `exceed report`.
 
 use std::{
-    fs::File,
-    io::{self, BufWriter, Write},
+    fs, io,
     path::{Path, PathBuf},
 };
 
-use super::{ListFlag, norms, source::Source};
+use tokio_stream::StreamExt;
+
+use super::{ListFlag, norms, source::SeriesFlags};
 use crate::{
-    assess::Listing,
+    assess::{Finding, Listing, Plan, SeriesResult},
     cli::{Failure, failure::warn},
-    client::Client,
-    report::{Format, Outcome, PeriodTable, sort_worst_first, write_page, write_verdicts},
-    wire::{
-        assessment::encode_listing,
-        proto::{self, assess_response::Kind},
-    },
+    report::{Format, PeriodTable, ReportRow, render_page, sort_worst_first, write_verdicts},
 };
 
 /// Tell which stations broke a country's limits, counted as its authority would
 ///
 /// There is a row for each series, year and rule, worst first. A verdict of `fail` still exits 0.
 #[derive(clap::Args)]
-pub(in crate::cli) struct Args {
+pub(in crate::cli) struct ReportArgs {
     /// A norm that `exceed norms` lists, or a TOML file. Repeat it to set norms side by side
     #[arg(long, value_name = "NAME|FILE", required = true)]
     norm: Vec<PathBuf>,
     /// Only these years, even if they have no data. The default is every year that has some
-    #[arg(long, value_delimiter = ',', value_parser = clap::value_parser!(i32).range(1700..=2199))]
-    year: Vec<i32>,
+    #[arg(long, value_delimiter = ',', value_parser = clap::value_parser!(i16).range(1700..=2199))]
+    year: Vec<i16>,
     #[command(flatten)]
     list: ListFlag,
     /// Also write a page with a ranking and calendars, which needs no other file
@@ -38,48 +34,59 @@ pub(in crate::cli) struct Args {
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]
-    source: Source,
+    source: SeriesFlags,
 }
 
-pub(super) async fn run(args: Args) -> Result<(), Failure> {
+pub(super) async fn run(args: ReportArgs) -> Result<(), Failure> {
     args.html.as_deref().map(check_page_path).transpose()?;
     let client = args.source.client()?;
     // A mistake in a norm is told before the files are read, which takes longer.
     let (choices, norms) = norms::choose(&client, &args.norm).await?;
-    let request = proto::AssessRequest {
-        series: Some(args.source.select(&client).await?),
-        norms: choices,
-        years: args.year.clone(),
-        listing: encode_listing(Listing::None),
-        include_days: args.html.is_some(),
-    };
-    let mut outcomes = assess(&client, request.clone(), &args.source).await?;
-    sort_worst_first(&mut outcomes);
-    // The page comes first, since a reader of the table may stop the command at any line.
-    if let Some(path) = &args.html {
-        let written = File::create(path).map(BufWriter::new).and_then(|mut out| {
-            write_page(&mut out, &args.source.describe(), &norms, &outcomes)?;
-            out.flush()
-        });
-        written.map_err(|error| Failure::refused(format!("{}: {error}", path.display())))?;
-    }
-    match args.list.listing() {
-        Listing::None => Ok(write_verdicts(io::stdout(), args.format, &outcomes)?),
-        listing => {
-            if outcomes.iter().any(Outcome::lacks_data) {
-                warn(
-                    "some results are incomplete or not assessable; without --list they are shown",
-                );
-            }
-            let listing = encode_listing(listing);
-            list(
-                &client,
-                proto::AssessRequest { listing, include_days: false, ..request },
-                args.format,
-            )
-            .await
+    let pattern = args.source.select(&client).await?;
+    let years = args.year.iter().copied().collect();
+    let plan = Plan { norms, years, listing: Listing::None, include_days: args.html.is_some() };
+    let mut findings = client.assess(pattern, &choices, &plan).await?;
+    let (mut rows, mut skipped) = (Vec::new(), Vec::new());
+    while let Some(SeriesResult { series, metadata, result }) = findings.try_next().await? {
+        match result {
+            Finding::Result(result) => rows.push(ReportRow { series, metadata, result: *result }),
+            Finding::Skipped(result) => skipped.push(SeriesResult { series, metadata, result }),
+            Finding::Periods(_) => {}
         }
     }
+    let accounted = args.source.account_for(&skipped, !rows.is_empty());
+    if args.source.is_files() {
+        suggest_flags(&rows, &skipped);
+    }
+    accounted?;
+    sort_worst_first(&mut rows);
+    // The page comes first, since a reader of the table may stop the command at any line.
+    if let Some(path) = &args.html {
+        let written = fs::write(path, render_page(&args.source.describe(), &plan.norms, &rows));
+        written.map_err(|error| Failure::refused(format!("{}: {error}", path.display())))?;
+    }
+    let listing = args.list.listing();
+    if listing == Listing::None {
+        return Ok(write_verdicts(io::stdout(), args.format, &rows)?);
+    }
+    if rows.iter().any(ReportRow::lacks_data) {
+        warn("some results are incomplete or not assessable; without --list they are shown");
+    }
+    let plan = Plan { listing, include_days: false, ..plan };
+    let mut findings = client.assess(pattern, &choices, &plan).await?;
+    let (mut table, mut periods) =
+        (PeriodTable::for_verdicts(io::stdout(), args.format), Vec::new());
+    while let Some(SeriesResult { series, metadata, result }) = findings.try_next().await? {
+        match result {
+            Finding::Periods(listed) => periods.extend(listed),
+            Finding::Result(result) => {
+                let row = ReportRow { series, metadata, result: *result };
+                table.add_assessed(&row, &std::mem::take(&mut periods))?;
+            }
+            Finding::Skipped(_) => {}
+        }
+    }
+    Ok(table.finish()?)
 }
 
 /// `--html *.csv` would otherwise put the page in place of the first file.
@@ -95,48 +102,12 @@ fn check_page_path(path: &Path) -> Result<(), Failure> {
     Ok(())
 }
 
-async fn assess(
-    client: &Client,
-    request: proto::AssessRequest,
-    source: &Source,
-) -> Result<Vec<Outcome>, Failure> {
-    let mut responses = client.assess(request).await?;
-    let (mut outcomes, mut skipped) = (Vec::<Outcome>::new(), Vec::new());
-    while let Some(response) = responses.next().await? {
-        match response.kind {
-            Some(Kind::Assessment(assessment)) => outcomes.push(assessment.into()),
-            Some(Kind::Skipped(series)) => skipped.push(series),
-            Some(Kind::Listed(_)) | None => {}
-        }
-    }
-    let accounted = source.account_for(&skipped, !outcomes.is_empty());
-    let unnamed = |series: &proto::SkippedSeries| {
-        series.metadata.as_ref().is_some_and(|it| it.pollutant.is_empty())
-    };
-    if source.is_files() && skipped.iter().any(unnamed) {
+/// Names the flags that would supply what the files left unsaid.
+fn suggest_flags(rows: &[ReportRow], skipped: &[SeriesResult<String>]) {
+    if skipped.iter().filter_map(|it| it.metadata.as_ref()).any(|it| it.pollutant.is_none()) {
         warn("--pollutant says what a file measures when the file does not");
     }
-    if source.is_files() && outcomes.iter().any(Outcome::lacks_unit) {
+    if rows.iter().any(ReportRow::lacks_unit) {
         warn("a gas is not assessed until its unit is known: give it with --unit");
     }
-    accounted.map(|()| outcomes)
-}
-
-async fn list(
-    client: &Client,
-    request: proto::AssessRequest,
-    format: Format,
-) -> Result<(), Failure> {
-    let mut responses = client.assess(request).await?;
-    let (mut table, mut periods) = (PeriodTable::for_verdicts(io::stdout(), format), Vec::new());
-    while let Some(response) = responses.next().await? {
-        match response.kind {
-            Some(Kind::Listed(listed)) => periods.extend(listed.periods),
-            Some(Kind::Assessment(assessment)) => {
-                table.add_assessed(&assessment.into(), &std::mem::take(&mut periods))?;
-            }
-            Some(Kind::Skipped(_)) | None => {}
-        }
-    }
-    Ok(table.finish()?)
 }

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use crate::{
+    assess::SeriesResult,
     cli::{
         Failure,
         connect::ServerFlags,
@@ -11,11 +12,10 @@ use crate::{
     },
     client::Client,
     model::quoted,
-    wire::proto,
 };
 
 #[derive(clap::Args)]
-pub(super) struct Source {
+pub(super) struct SeriesFlags {
     /// CSV, TSV or xlsx files. They are read into a service inside this process, and never stored
     #[arg(value_name = "FILE", required_unless_present = "series")]
     paths: Vec<PathBuf>,
@@ -28,7 +28,7 @@ pub(super) struct Source {
     server: ServerFlags,
 }
 
-impl Source {
+impl SeriesFlags {
     pub(super) fn is_files(&self) -> bool {
         self.series.is_none()
     }
@@ -43,13 +43,13 @@ impl Source {
         }
     }
 
-    /// Loads the files, if there are any, into the service of [`Source::client`].
-    pub(super) async fn select(&self, client: &Client) -> Result<proto::Selection, Failure> {
+    /// Loads the files, if there are any, into the service of [`SeriesFlags::client`], and
+    /// returns the pattern that selects the series there.
+    pub(super) async fn select(&self, client: &Client) -> Result<&str, Failure> {
         if self.is_files() {
             files::load(&self.paths, &self.files, client).await?;
         }
-        let pattern = self.series.clone().unwrap_or_else(|| "*".to_owned());
-        Ok(proto::Selection { pattern, names: Vec::new() })
+        Ok(self.series.as_deref().unwrap_or("*"))
     }
 
     /// For a title. Folders are left out, since a page gets passed on.
@@ -62,12 +62,12 @@ impl Source {
     /// Warns of the series that gave no result, and fails if none gave one.
     pub(super) fn account_for(
         &self,
-        skipped: &[proto::SkippedSeries],
+        skipped: &[SeriesResult<String>],
         any_result: bool,
     ) -> Result<(), Failure> {
         let mut by_reason: BTreeMap<&str, Vec<String>> = BTreeMap::new();
         for series in skipped {
-            by_reason.entry(&series.reason).or_default().push(quoted(&series.series));
+            by_reason.entry(&series.result).or_default().push(quoted(&series.series));
         }
         for (reason, names) in by_reason {
             warn(format!("left out {}: {reason}", some_of(&names)));

@@ -1,15 +1,17 @@
 //! From the unit of a series to the unit of a rule.
 
-use super::{Norm, Ratio, Rule};
-use crate::model::{Metadata, NANOS_PER_UNIT, Pollutant, Unit};
+use crate::{
+    assess::{Norm, Ratio, Rule},
+    model::{Metadata, NANOS_PER_UNIT, Pollutant, Unit},
+};
 
 /// A value in the series' unit, times `above / below`, is the value in the rule's unit.
 #[derive(Clone, Debug)]
-pub(super) struct Conversion {
+pub(crate) struct Conversion {
     above: i128,
     below: i128,
     /// For people. Empty when the series is declared in the rule's unit.
-    pub(super) description: String,
+    pub(crate) description: String,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -31,14 +33,14 @@ fn measure(unit: &Unit) -> Option<(Family, i128)> {
 }
 
 /// The declared unit or, for particulates alone, the only one in common use.
-pub(super) fn unit_of(metadata: &Metadata) -> Option<Unit> {
+pub(crate) fn unit_of(metadata: &Metadata) -> Option<Unit> {
     let is_particulate = metadata.pollutant.as_ref().is_some_and(Pollutant::is_particulate);
     metadata.unit.clone().or(is_particulate.then_some(Unit::MicrogramsPerM3))
 }
 
 impl Conversion {
     /// The error says, for people, why the series cannot be held against the rule.
-    pub(super) fn new(metadata: &Metadata, rule: &Rule, norm: &Norm) -> Result<Self, String> {
+    pub(crate) fn new(metadata: &Metadata, rule: &Rule, norm: &Norm) -> Result<Self, String> {
         let (from, to) = (unit_of(metadata).ok_or("the unit is not known")?, &rule.unit);
         let source =
             if metadata.unit.is_some() { from.to_string() } else { format!("assumed {from}") };
@@ -64,11 +66,11 @@ impl Conversion {
         })
     }
 
-    pub(super) fn to_rule(&self, value: &Ratio) -> Ratio {
+    pub(crate) fn to_rule(&self, value: &Ratio) -> Ratio {
         value.scaled(self.above, self.below)
     }
 
-    pub(super) fn to_series(&self, value: &Ratio) -> Ratio {
+    pub(crate) fn to_series(&self, value: &Ratio) -> Ratio {
         value.scaled(self.below, self.above)
     }
 }

@@ -6,13 +6,20 @@ use super::Norm;
 use crate::model::{Error, Reason, Result, quoted};
 
 const FILES: [&str; 6] = [
-    include_str!("../../norms/eu-2008.toml"),
-    include_str!("../../norms/eu-2030.toml"),
-    include_str!("../../norms/pl-alert.toml"),
-    include_str!("../../norms/uk.toml"),
-    include_str!("../../norms/us-2024.toml"),
-    include_str!("../../norms/who-2021.toml"),
+    include_str!("../../../norms/eu-2008.toml"),
+    include_str!("../../../norms/eu-2030.toml"),
+    include_str!("../../../norms/pl-alert.toml"),
+    include_str!("../../../norms/uk.toml"),
+    include_str!("../../../norms/us-2024.toml"),
+    include_str!("../../../norms/who-2021.toml"),
 ];
+
+/// A norm as a request names it.
+#[derive(Clone, Debug)]
+pub(crate) enum NormChoice {
+    Name(String),
+    Toml(String),
+}
 
 /// In the order of their names.
 pub(crate) fn catalogue() -> &'static [Arc<Norm>] {

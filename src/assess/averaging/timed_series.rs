@@ -4,24 +4,25 @@ use std::{ops::Range, sync::Arc};
 
 use jiff::tz::TimeZone;
 
-use super::{calendar, limits};
+use super::calendar;
 use crate::{
+    assess::limits,
     model::{Decimal, Extent, Metadata, Query, Stamps, Time, TimeRange, Zone},
     series::Series,
 };
 
 /// A snapshot of a timed series that has at least one position.
-pub(super) struct Timeline {
+pub(crate) struct TimedSeries {
     series: Arc<Series>,
-    pub(super) metadata: Metadata,
-    pub(super) zone: Zone,
+    pub(crate) metadata: Metadata,
+    pub(crate) zone: Zone,
     /// A reading stamped at the end of its interval belongs one nanosecond before its stamp.
-    pub(super) lag: i64,
+    pub(crate) lag: i64,
 }
 
-impl Timeline {
-    /// The error says, for people, why the series has no timeline.
-    pub(super) fn new(series: &Arc<Series>) -> Result<Self, String> {
+impl TimedSeries {
+    /// The error says, for people, why the series cannot be averaged.
+    pub(crate) fn new(series: &Arc<Series>) -> Result<Self, String> {
         let metadata = series.metadata().ok_or("its readings have no times")?.clone();
         if series.len() == 0 {
             return Err("it has no readings".to_owned());
@@ -31,21 +32,21 @@ impl Timeline {
         Ok(Self { series: series.clone(), metadata, zone, lag })
     }
 
-    pub(super) fn rules(&self) -> &TimeZone {
+    pub(crate) fn rules(&self) -> &TimeZone {
         self.zone.rules()
     }
 
-    pub(super) fn instant(&self, index: usize) -> i64 {
+    pub(crate) fn instant(&self, index: usize) -> i64 {
         self.series.times(index..index + 1)[0].nanos() - self.lag
     }
 
     /// From the first position up to just past the last.
-    pub(super) fn extent(&self) -> Range<i64> {
+    pub(crate) fn extent(&self) -> Range<i64> {
         self.instant(0)..self.instant(self.series.len() - 1) + 1
     }
 
     /// The indexes of the positions that belong to `instants`.
-    pub(super) fn span(&self, instants: Range<i64>) -> Range<usize> {
+    pub(crate) fn span(&self, instants: Range<i64>) -> Range<usize> {
         let start = self.count_before(instants.start);
         start..self.count_before(instants.end).max(start)
     }
@@ -63,7 +64,7 @@ impl Timeline {
 
     /// Visits the readings of `span` that are not missing, in order, a bounded piece at a time.
     #[inline]
-    pub(super) fn scan(&self, span: Range<usize>, mut visit: impl FnMut(i64, Decimal)) {
+    pub(crate) fn scan(&self, span: Range<usize>, mut visit: impl FnMut(i64, Decimal)) {
         for start in span.clone().step_by(limits::READINGS_PER_FETCH) {
             let piece = start..span.end.min(start + limits::READINGS_PER_FETCH);
             let (times, readings) = (self.series.times(piece.clone()), self.series.readings(piece));
@@ -76,7 +77,7 @@ impl Timeline {
     }
 
     /// The years that have a reading, ascending. Years between them cost nothing.
-    pub(super) fn years(&self) -> Vec<i16> {
+    pub(crate) fn years(&self) -> Vec<i16> {
         let (mut years, mut next) = (Vec::new(), 0);
         while next < self.series.len() {
             let year = calendar::year_of(self.instant(next), self.rules());
@@ -91,7 +92,7 @@ impl Timeline {
 }
 
 /// The readings of `span` above `threshold`, and those present, from the index.
-pub(super) fn count_readings(
+pub(crate) fn count_readings(
     series: &Series,
     span: Range<usize>,
     threshold: Decimal,

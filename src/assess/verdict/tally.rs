@@ -2,14 +2,18 @@
 
 use std::{cmp::Reverse, collections::BinaryHeap};
 
-use super::{
-    Day, Listed, Listing, Percent, Period, Ratio, Rule, Sourcing, Verdict, calendar,
-    conversion::Conversion,
-    finding::Figures,
-    means::{Mean, YearOfMeans, mean_of, values},
-    norm::Statistic,
+use super::conversion::Conversion;
+use crate::{
+    assess::{
+        DayValue, Figures, ListedPeriod, Listing, Percent, Period, Ratio, Rule, Sourcing, Verdict,
+        averaging::{
+            calendar,
+            means::{Averager, Mean, mean_of, values},
+        },
+        norm::Statistic,
+    },
+    model::{NANOS_PER_UNIT, Zone},
 };
-use crate::model::{NANOS_PER_UNIT, Zone};
 
 /// Tells the means that exceed a limit. Rounding and conversion are folded into one bound, so
 /// that each of a year's means costs one comparison.
@@ -50,7 +54,7 @@ pub(super) struct Tally<'a> {
 }
 
 impl Tally<'_> {
-    pub(super) fn figures(&self, year: &mut YearOfMeans) -> Figures {
+    pub(super) fn figures(&self, year: &mut Averager) -> Figures {
         let Self { rule, conversion, zone } = self;
         let means = year.means(rule.period, rule.capture);
         let cutoff = Cutoff::new(rule).for_series(conversion);
@@ -80,7 +84,7 @@ impl Tally<'_> {
         }
     }
 
-    pub(super) fn list(&self, year: &mut YearOfMeans, listing: Listing) -> Vec<Listed> {
+    pub(super) fn list(&self, year: &mut Averager, listing: Listing) -> Vec<ListedPeriod> {
         let Self { rule, conversion, zone } = self;
         let means = year.means(rule.period, rule.capture);
         let cutoff = Cutoff::new(rule).for_series(conversion);
@@ -90,13 +94,16 @@ impl Tally<'_> {
                 let value = mean.value.as_ref().map(|value| conversion.to_rule(value));
                 let rounded = value.as_ref().zip(rule.round_to).map(|(v, to)| v.rounded_to(to));
                 let mean = Mean { value, ..*mean };
-                Listed { rounded, ..Listed::new(rule.period, start, zone.rules(), mean, above) }
+                ListedPeriod {
+                    rounded,
+                    ..ListedPeriod::new(rule.period, start, zone.rules(), mean, above)
+                }
             })
         };
         means.iter().zip(year.calendar.edges(rule.period)).filter_map(listed).collect()
     }
 
-    pub(super) fn days(&self, year: &mut YearOfMeans) -> Vec<Day> {
+    pub(super) fn days(&self, year: &mut Averager) -> Vec<DayValue> {
         let Self { rule, conversion, zone } = self;
         let period = if rule.period == Period::Year { Period::Day } else { rule.period };
         let means = year.means(period, rule.capture);
@@ -106,7 +113,7 @@ impl Tally<'_> {
         let day = |day: &[i64]| {
             let [first, end] = [day[0], day[1]].map(|at| edges.partition_point(|&edge| edge < at));
             let values = values(&means[first..end]);
-            Some(Day {
+            Some(DayValue {
                 value: conversion.to_rule(values.clone().max()?),
                 exceedances: values.filter(exceeds).count() as u32,
                 date: calendar::date_of(day[0], zone.rules()),

@@ -1,11 +1,13 @@
-//! A norm: the limits of one law or guideline.
+//! A norm and its rules.
 
-use std::{collections::BTreeMap, fmt, str::FromStr};
+use std::{collections::BTreeMap, fmt, str::FromStr, sync::Arc};
 
 use jiff::civil::Date;
 
-use super::{Percent, Period};
-use crate::model::{Decimal, Pollutant, Unit, quoted};
+use crate::{
+    assess::{Percent, Period},
+    model::{Decimal, Pollutant, Unit, quoted},
+};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Norm {
@@ -16,12 +18,12 @@ pub(crate) struct Norm {
     /// For each gas, the µg/m³ in one ppb under this norm's reference conditions. Positive.
     pub(crate) factors: BTreeMap<Pollutant, Decimal>,
     /// At least one, and no two that a reader could not tell apart.
-    pub(crate) rules: Vec<Rule>,
+    pub(crate) rules: Vec<Arc<Rule>>,
     /// The file that it was read from.
     pub(crate) text: String,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Rule {
     pub(crate) pollutant: Pollutant,
     /// Never [`Period::Reading`].

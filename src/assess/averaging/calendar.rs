@@ -8,21 +8,21 @@ use jiff::{
     tz::TimeZone,
 };
 
-use super::{
+use crate::assess::{
     Period,
     period::{HOUR_NANOS, QUARTER_NANOS},
 };
 
 /// The days of one year in one zone.
 #[derive(Clone, Debug)]
-pub(super) struct Calendar {
-    pub(super) year: i16,
+pub(crate) struct Calendar {
+    pub(crate) year: i16,
     /// The start of each day, then the end of the last. A day that the zone skipped is left out.
     midnights: Vec<i64>,
 }
 
 impl Calendar {
-    pub(super) fn new(year: i16, zone: &TimeZone) -> Self {
+    pub(crate) fn new(year: i16, zone: &TimeZone) -> Self {
         let first = new_year(year);
         let dates = std::iter::successors(Some(first), |date| date.tomorrow().ok());
         let days = dates.take(first.days_in_year() as usize + 1);
@@ -31,16 +31,16 @@ impl Calendar {
         Self { year, midnights }
     }
 
-    pub(super) fn start(&self) -> i64 {
+    pub(crate) fn start(&self) -> i64 {
         self.midnights[0]
     }
 
-    pub(super) fn end(&self) -> i64 {
+    pub(crate) fn end(&self) -> i64 {
         self.midnights[self.midnights.len() - 1]
     }
 
     /// The start of each period, then the end of the last. Hours count from local midnight.
-    pub(super) fn edges(&self, period: Period) -> Vec<i64> {
+    pub(crate) fn edges(&self, period: Period) -> Vec<i64> {
         let length = match period {
             Period::QuarterHour => QUARTER_NANOS,
             Period::Hour => HOUR_NANOS,
@@ -57,7 +57,7 @@ impl Calendar {
     }
 
     /// How many hours each day has. Where clocks move by half an hour, that half counts as one.
-    pub(super) fn hours_of_days(&self) -> impl Iterator<Item = usize> {
+    pub(crate) fn hours_of_days(&self) -> impl Iterator<Item = usize> {
         self.midnights.windows(2).map(|day| parts(day, HOUR_NANOS))
     }
 }
@@ -70,12 +70,12 @@ fn new_year(year: i16) -> Date {
     Date::new(year, 1, 1).expect("years are checked on entry")
 }
 
-pub(super) fn year_start(year: i16, zone: &TimeZone) -> i64 {
+pub(crate) fn year_start(year: i16, zone: &TimeZone) -> i64 {
     instant_of(new_year(year).into(), zone)
 }
 
 /// The year whose [`Calendar`] holds `instant`.
-pub(super) fn year_of(instant: i64, zone: &TimeZone) -> i16 {
+pub(crate) fn year_of(instant: i64, zone: &TimeZone) -> i16 {
     // Clocks that go back across midnight show the old year again after the new one began.
     let year = date_of(instant, zone).year();
     if instant >= year_start(year + 1, zone) { year + 1 } else { year }
@@ -83,16 +83,16 @@ pub(super) fn year_of(instant: i64, zone: &TimeZone) -> i16 {
 
 /// A time that the clock shows twice is the earlier; one that it skips lies after the jump.
 /// The year of `local` is within a few of the years of a `Time`.
-pub(super) fn instant_of(local: DateTime, zone: &TimeZone) -> i64 {
+pub(crate) fn instant_of(local: DateTime, zone: &TimeZone) -> i64 {
     let timestamp = zone.to_timestamp(local).expect("jiff covers a wider range of years");
     i64::try_from(timestamp.as_nanosecond()).expect("a Time leaves room for years more")
 }
 
-pub(super) fn date_of(instant: i64, zone: &TimeZone) -> Date {
+pub(crate) fn date_of(instant: i64, zone: &TimeZone) -> Date {
     zone.to_datetime(timestamp(instant)).date()
 }
 
-pub(super) fn timestamp(instant: i64) -> Timestamp {
+pub(crate) fn timestamp(instant: i64) -> Timestamp {
     Timestamp::from_nanosecond(instant.into()).expect("jiff covers a wider range of years")
 }
 

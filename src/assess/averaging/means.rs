@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use super::{
-    Percent, Period, Ratio,
-    calendar::Calendar,
-    limits,
-    period::{HOUR_NANOS, QUARTER_NANOS},
-    timeline::Timeline,
+use super::{calendar::Calendar, timed_series::TimedSeries};
+use crate::{
+    assess::{
+        Percent, Period, Ratio, limits,
+        period::{HOUR_NANOS, QUARTER_NANOS},
+    },
+    model::Step,
 };
-use crate::model::Step;
 
 const WINDOW_HOURS: usize = 8;
 /// The first windows of a year reach this far into the year before.
@@ -17,16 +17,16 @@ const LEAD_HOURS: usize = WINDOW_HOURS - 1;
 
 /// One period: its value, and how many of the parts that it is made of are there.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Mean {
+pub(crate) struct Mean {
     /// `None` when too few parts are there.
-    pub(super) value: Option<Ratio>,
-    pub(super) present: u64,
-    pub(super) expected: u64,
+    pub(crate) value: Option<Ratio>,
+    pub(crate) present: u64,
+    pub(crate) expected: u64,
 }
 
 impl Mean {
     #[inline]
-    pub(super) fn new(
+    pub(crate) fn new(
         present: u64,
         expected: u64,
         capture: Percent,
@@ -37,20 +37,20 @@ impl Mean {
 }
 
 /// Averages one series-year, and keeps what it has worked out for the next rule that needs it.
-pub(super) struct YearOfMeans {
-    timeline: Arc<Timeline>,
-    pub(super) calendar: Arc<Calendar>,
-    kept: Vec<(Period, Percent, Arc<Means>)>,
+pub(crate) struct Averager {
+    series: Arc<TimedSeries>,
+    pub(crate) calendar: Arc<Calendar>,
+    kept: Vec<(Period, Percent, Arc<PeriodMeans>)>,
 }
 
 /// One [`Mean`] for each period of the year, in order.
-pub(super) struct Means {
+pub(crate) struct PeriodMeans {
     all: Vec<Mean>,
     /// Hours come with some from the year before.
     lead: usize,
 }
 
-impl std::ops::Deref for Means {
+impl std::ops::Deref for PeriodMeans {
     type Target = [Mean];
 
     fn deref(&self) -> &[Mean] {
@@ -58,22 +58,22 @@ impl std::ops::Deref for Means {
     }
 }
 
-impl YearOfMeans {
-    pub(super) fn new(timeline: Arc<Timeline>, calendar: Arc<Calendar>) -> Self {
-        Self { timeline, calendar, kept: Vec::new() }
+impl Averager {
+    pub(crate) fn new(series: Arc<TimedSeries>, calendar: Arc<Calendar>) -> Self {
+        Self { series, calendar, kept: Vec::new() }
     }
 
     /// `capture` holds at every stage below a year. The year's own mean is given whenever it has
     /// any data, since a thin year can still break a limit.
     ///
     /// The series' step must be fine enough: see [`Period::refusal`].
-    pub(super) fn means(&mut self, period: Period, capture: Percent) -> Arc<Means> {
+    pub(crate) fn means(&mut self, period: Period, capture: Percent) -> Arc<PeriodMeans> {
         let kept = self.kept.iter().find(|kept| (kept.0, kept.1) == (period, capture));
         if let Some((_, _, means)) = kept {
             return means.clone();
         }
         let lead = if period == Period::Hour { LEAD_HOURS } else { 0 };
-        let means = Arc::new(Means { all: self.average(period, capture), lead });
+        let means = Arc::new(PeriodMeans { all: self.average(period, capture), lead });
         if self.kept.len() == limits::KEPT_AVERAGINGS {
             self.kept.remove(0);
         }
@@ -82,7 +82,7 @@ impl YearOfMeans {
     }
 
     fn average(&mut self, period: Period, capture: Percent) -> Vec<Mean> {
-        let step = self.timeline.metadata.step;
+        let step = self.series.metadata.step;
         let has_hours = step.is_none_or(|step| step <= Step::HOUR);
         let has_days = step.is_none_or(|step| step <= Step::DAY);
         let anything = Percent::whole(0);
@@ -128,35 +128,35 @@ impl YearOfMeans {
             let lead = (1..=LEAD_HOURS as i64).rev().map(|back| edges[0] - back * HOUR_NANOS);
             edges.splice(..0, lead.collect::<Vec<_>>());
         }
-        let slot = self.timeline.metadata.step.map_or(irregular_slot, Step::nanos);
-        let mut buckets = vec![Bucket::default(); edges.len() - 1];
+        let slot = self.series.metadata.step.map_or(irregular_slot, Step::nanos);
+        let mut sums = vec![PeriodSum::default(); edges.len() - 1];
         // The period in hand, and where its latest slot that holds a reading ends.
         let (mut index, mut slot_end) = (0, edges[0]);
-        self.timeline.scan(self.timeline.span(edges[0]..edges[buckets.len()]), |instant, value| {
+        self.series.scan(self.series.span(edges[0]..edges[sums.len()]), |instant, value| {
             while instant >= edges[index + 1] {
                 index += 1;
                 slot_end = edges[index];
             }
-            let bucket = &mut buckets[index];
-            bucket.sum += i128::from(value.nanos());
-            bucket.readings += 1;
+            let period = &mut sums[index];
+            period.sum += i128::from(value.nanos());
+            period.readings += 1;
             if instant >= slot_end {
-                bucket.slots += 1;
+                period.slots += 1;
                 slot_end += (whole_times(instant - slot_end, slot) + 1) * slot;
             }
         });
-        let mean = |(bucket, edges): (&Bucket, &[i64])| {
+        let mean = |(period, edges): (&PeriodSum, &[i64])| {
             let expected = whole_times(edges[1] - edges[0], slot).max(1) as u64;
-            let value = || Ratio::new(bucket.sum, bucket.readings);
-            Mean::new(bucket.slots.min(expected), expected, capture, value)
+            let value = || Ratio::new(period.sum, period.readings);
+            Mean::new(period.slots.min(expected), expected, capture, value)
         };
-        buckets.iter().zip(edges.windows(2)).map(mean).collect()
+        sums.iter().zip(edges.windows(2)).map(mean).collect()
     }
 }
 
 /// The readings of one period.
 #[derive(Clone, Copy, Default)]
-struct Bucket {
+struct PeriodSum {
     sum: i128,
     readings: u64,
     slots: u64,
@@ -169,11 +169,11 @@ fn whole_times(length: i64, slot: i64) -> i64 {
 }
 
 /// The values of the periods that are valid.
-pub(super) fn values(means: &[Mean]) -> impl Iterator<Item = &Ratio> + Clone {
+pub(crate) fn values(means: &[Mean]) -> impl Iterator<Item = &Ratio> + Clone {
     means.iter().filter_map(|mean| mean.value.as_ref())
 }
 
-pub(super) fn mean_of(parts: &[Mean], capture: Percent) -> Mean {
+pub(crate) fn mean_of(parts: &[Mean], capture: Percent) -> Mean {
     let (mut sum, mut present) = (Ratio::ZERO, 0);
     for value in values(parts) {
         sum.add(value);
@@ -227,9 +227,9 @@ mod tests {
 
     /// The periods of 2024 that have any data, as "index: value present/expected".
     fn averaged(fixture: &Fixture, period: Period) -> Vec<String> {
-        let timeline = Arc::new(Timeline::new(&fixture.series()).unwrap());
-        let calendar = Arc::new(Calendar::new(2024, timeline.rules()));
-        let means = YearOfMeans::new(timeline, calendar).means(period, Percent::USUAL_CAPTURE);
+        let series = Arc::new(TimedSeries::new(&fixture.series()).unwrap());
+        let calendar = Arc::new(Calendar::new(2024, series.rules()));
+        let means = Averager::new(series, calendar).means(period, Percent::USUAL_CAPTURE);
         let shown = means.iter().enumerate().filter(|(_, mean)| mean.present > 0);
         shown
             .map(|(index, Mean { value, present, expected })| {

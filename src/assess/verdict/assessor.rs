@@ -6,15 +6,16 @@ use std::{
 };
 
 use super::{
-    Assessment, Finding, Listing, Norm, Period, Steps, Verdict,
-    calendar::Calendar,
     conversion::Conversion,
-    finding::Figures,
-    means::YearOfMeans,
     tally::{self, Tally},
-    timeline::Timeline,
 };
-use crate::series::Series;
+use crate::{
+    assess::{
+        Assessment, Figures, Finding, Listing, Norm, Period, Rule, Steps, Verdict,
+        averaging::{calendar::Calendar, means::Averager, timed_series::TimedSeries},
+    },
+    series::Series,
+};
 
 /// What to do with each series of a call.
 #[derive(Debug, Default)]
@@ -27,9 +28,9 @@ pub(crate) struct Plan {
 }
 
 /// A rule for the series' pollutant.
-struct Check {
+struct RuleState {
     norm: Arc<Norm>,
-    rule: usize,
+    rule: Arc<Rule>,
     /// Or why the rule cannot be applied.
     conversion: Result<Conversion, String>,
     /// The latest years worked out, as many as the rule looks at.
@@ -38,8 +39,8 @@ struct Check {
 
 /// Gives a series' results by year, then in the order of the norms and their rules.
 pub(crate) struct Assessor {
-    timeline: Arc<Timeline>,
-    checks: Vec<Check>,
+    series: Arc<TimedSeries>,
+    checks: Vec<RuleState>,
     listing: Listing,
     include_days: bool,
     wanted: BTreeSet<i16>,
@@ -48,7 +49,7 @@ pub(crate) struct Assessor {
     /// The years that are wanted, or that a three-year rule looks back at, and not yet begun.
     years: BTreeSet<i16>,
     /// The year in hand, and the next check to do in it.
-    current: Option<(YearOfMeans, usize)>,
+    current: Option<(Averager, usize)>,
 }
 
 impl Assessor {
@@ -60,31 +61,31 @@ impl Assessor {
     }
 
     fn new(series: &Arc<Series>, plan: &Plan) -> Result<Self, String> {
-        let timeline = Timeline::new(series)?;
-        let checks = checks(&timeline, &plan.norms)?;
-        let measured = BTreeSet::from_iter(timeline.years());
+        let series = TimedSeries::new(series)?;
+        let checks = checks(&series, &plan.norms)?;
+        let measured = BTreeSet::from_iter(series.years());
         let wanted = if plan.years.is_empty() { &measured } else { &plan.years }.clone();
         if wanted.is_empty() {
             return Err("all of its readings are missing".to_owned());
         }
-        let reach = checks.iter().map(Check::reach).max().unwrap_or(0);
+        let reach = checks.iter().map(RuleState::reach).max().unwrap_or(0);
         let years = wanted.iter().flat_map(|&year| year - reach..=year).collect();
-        let timeline = Arc::new(timeline);
+        let series = Arc::new(series);
         let &Plan { listing, include_days, .. } = plan;
-        Ok(Self { timeline, checks, listing, include_days, wanted, measured, years, current: None })
+        Ok(Self { series, checks, listing, include_days, wanted, measured, years, current: None })
     }
 
-    fn findings(&self, check: &Check, year: &mut YearOfMeans) -> Vec<Finding<Assessment>> {
+    fn findings(&self, check: &RuleState, year: &mut Averager) -> Vec<Finding<Assessment>> {
         let mut assessment = Box::new(Assessment {
-            norm: check.norm.clone(),
-            rule: check.rule,
+            norm: check.norm.name.clone(),
+            rule: check.rule.clone(),
             year: year.calendar.year,
             verdict: Verdict::NotAssessable,
             reason: check.conversion.as_ref().err().cloned().unwrap_or_default(),
             figures: None,
             days: Vec::new(),
         });
-        let Some(tally) = check.tally(&self.timeline) else {
+        let Some(tally) = check.tally(&self.series) else {
             return vec![Finding::Result(assessment)];
         };
         let years: Vec<&Figures> = check.recent.iter().collect();
@@ -93,10 +94,10 @@ impl Assessor {
         assessment.figures =
             check.recent.back().cloned().map(|own| Figures { three_year_mean, ..own });
         (assessment.verdict, assessment.reason) = tally::verdict(tally.rule, &years);
-        if self.timeline.metadata.step.is_none() && years.last().is_some_and(|own| own.valid == 0) {
+        if self.series.metadata.step.is_none() && years.last().is_some_and(|own| own.valid == 0) {
             assessment.reason += " (with no step declared, an hour needs readings in 3 quarters)";
         }
-        if self.include_days && Period::Day.refusal(self.timeline.metadata.step).is_none() {
+        if self.include_days && Period::Day.refusal(self.series.metadata.step).is_none() {
             assessment.days = tally.days(year);
         }
         let listed = (self.listing != Listing::None).then(|| tally.list(year, self.listing));
@@ -104,40 +105,45 @@ impl Assessor {
     }
 }
 
-fn checks(timeline: &Timeline, norms: &[Arc<Norm>]) -> Result<Vec<Check>, String> {
-    let metadata = &timeline.metadata;
+fn checks(series: &TimedSeries, norms: &[Arc<Norm>]) -> Result<Vec<RuleState>, String> {
+    let metadata = &series.metadata;
     let pollutant = metadata.pollutant.as_ref().ok_or("its pollutant is not known")?;
     let mut checks = Vec::new();
     for norm in norms {
-        for (index, rule) in norm.rules.iter().enumerate() {
+        for rule in &norm.rules {
             if rule.pollutant == *pollutant {
                 let conversion = match rule.period.refusal(metadata.step) {
                     Some(reason) => Err(reason),
                     None => Conversion::new(metadata, rule, norm),
                 };
                 let recent = VecDeque::new();
-                checks.push(Check { norm: norm.clone(), rule: index, conversion, recent });
+                checks.push(RuleState {
+                    norm: norm.clone(),
+                    rule: rule.clone(),
+                    conversion,
+                    recent,
+                });
             }
         }
     }
     if checks.is_empty() { Err(format!("no rule is for {pollutant}")) } else { Ok(checks) }
 }
 
-impl Check {
+impl RuleState {
     /// How many years before a wanted one it needs.
     fn reach(&self) -> i16 {
-        if self.conversion.is_ok() { i16::from(self.norm.rules[self.rule].years) - 1 } else { 0 }
+        if self.conversion.is_ok() { i16::from(self.rule.years) - 1 } else { 0 }
     }
 
-    fn tally<'a>(&'a self, timeline: &'a Timeline) -> Option<Tally<'a>> {
+    fn tally<'a>(&'a self, series: &'a TimedSeries) -> Option<Tally<'a>> {
         let conversion = self.conversion.as_ref().ok()?;
-        Some(Tally { rule: &self.norm.rules[self.rule], conversion, zone: &timeline.zone })
+        Some(Tally { rule: &self.rule, conversion, zone: &series.zone })
     }
 
     /// Takes in the next year. Every year within reach of a wanted one comes through here in
     /// order, so `recent` holds consecutive years whenever a result is drawn from it.
-    fn advance(&mut self, timeline: &Timeline, year: &mut YearOfMeans) {
-        if let Some(figures) = self.tally(timeline).map(|tally| tally.figures(year)) {
+    fn advance(&mut self, series: &TimedSeries, year: &mut Averager) {
+        if let Some(figures) = self.tally(series).map(|tally| tally.figures(year)) {
             self.remember(figures);
         }
     }
@@ -163,14 +169,14 @@ impl Iterator for Assessor {
                     self.checks.iter_mut().for_each(|check| check.remember(Figures::default()));
                     return Some(Vec::new());
                 }
-                let calendar = Calendar::new(year, self.timeline.rules());
-                (YearOfMeans::new(self.timeline.clone(), Arc::new(calendar)), 0)
+                let calendar = Calendar::new(year, self.series.rules());
+                (Averager::new(self.series.clone(), Arc::new(calendar)), 0)
             }
         };
         let check = &mut self.checks[index];
         let is_wanted = self.wanted.contains(&year.calendar.year);
         if is_wanted || check.reach() > 0 {
-            check.advance(&self.timeline, &mut year);
+            check.advance(&self.series, &mut year);
         }
         let findings = is_wanted.then(|| self.findings(&self.checks[index], &mut year));
         self.current = (index + 1 < self.checks.len()).then_some((year, index + 1));
@@ -193,7 +199,7 @@ mod tests {
     fn assess(fixture: &Fixture, norm: &str, period: Period) -> Assessment {
         let norm = find_norm(norm).unwrap_or_else(|_| Arc::new(norm.parse().unwrap()));
         let results = findings(fixture, norm, &[]).into_iter().filter_map(|found| match found {
-            Finding::Result(result) if result.rule().period == period => Some(*result),
+            Finding::Result(result) if result.rule.period == period => Some(*result),
             _ => None,
         });
         results.min_by_key(|result| -result.year).unwrap()

@@ -1,19 +1,22 @@
 //! Reads a norm from TOML. `docs/norms.md` describes the format.
 
-use std::{collections::BTreeMap, fmt::Display, ops::Range, str::FromStr};
+use std::{collections::BTreeMap, fmt::Display, ops::Range, str::FromStr, sync::Arc};
 
 use jiff::civil::Date;
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
-use super::{Norm, Percent, Period, Rule, Sourcing, limits, norm::Statistic};
-use crate::model::{self, Decimal, Error, Pollutant, Reason, Result, quoted};
+use super::{Norm, Rule, Sourcing, Statistic};
+use crate::{
+    assess::{Percent, Period, limits},
+    model::{self, Decimal, Error, Pollutant, Reason, Result, quoted},
+};
 
 const USUAL_YEAR_CAPTURE: Percent = Percent::whole(90);
 
 /// Any scalar. Numbers are taken from the file's text, so they never pass through a float and
 /// keep the decimals that they were written with.
-type Field = Spanned<Value>;
+type Scalar = Spanned<Value>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -25,13 +28,13 @@ struct NormFields {
     source: String,
     #[serde(default)]
     note: String,
-    applies_from: Option<Field>,
+    applies_from: Option<Scalar>,
     sourcing: Option<Sourcing>,
-    rounding: Option<Field>,
-    capture: Option<Field>,
-    year_capture: Option<Field>,
+    rounding: Option<Scalar>,
+    capture: Option<Scalar>,
+    year_capture: Option<Scalar>,
     #[serde(default)]
-    micrograms_per_ppb: BTreeMap<String, Field>,
+    micrograms_per_ppb: BTreeMap<String, Scalar>,
     #[serde(default)]
     rule: Vec<Spanned<RuleFields>>,
 }
@@ -39,24 +42,24 @@ struct NormFields {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct RuleFields {
-    pollutant: Field,
-    period: Field,
-    limit: Field,
-    unit: Field,
-    allowed: Option<Field>,
-    statistic: Option<Field>,
-    years: Option<Field>,
+    pollutant: Scalar,
+    period: Scalar,
+    limit: Scalar,
+    unit: Scalar,
+    allowed: Option<Scalar>,
+    statistic: Option<Scalar>,
+    years: Option<Scalar>,
     #[serde(default)]
     indicative: bool,
     #[serde(default)]
     label: String,
     #[serde(default)]
     note: String,
-    applies_from: Option<Field>,
+    applies_from: Option<Scalar>,
     sourcing: Option<Sourcing>,
-    rounding: Option<Field>,
-    capture: Option<Field>,
-    year_capture: Option<Field>,
+    rounding: Option<Scalar>,
+    capture: Option<Scalar>,
+    year_capture: Option<Scalar>,
 }
 
 impl FromStr for Norm {
@@ -65,7 +68,7 @@ impl FromStr for Norm {
     /// An error starts with "line N: ".
     fn from_str(text: &str) -> Result<Self> {
         model::limits::check(text.len(), limits::NORM_BYTES, "bytes in a norm")?;
-        let file = File(text.trim_start_matches('\u{feff}'));
+        let file = NormFile(text.trim_start_matches('\u{feff}'));
         let fields: NormFields = toml::from_str(file.0)
             .map_err(|error| file.fault(error.span().unwrap_or(0..0), error.message()))?;
         model::limits::check(fields.rule.len(), limits::RULES_PER_NORM, "rules in a norm")?;
@@ -81,9 +84,9 @@ impl FromStr for Norm {
     }
 }
 
-struct File<'a>(&'a str);
+struct NormFile<'a>(&'a str);
 
-impl File<'_> {
+impl NormFile<'_> {
     fn line(&self, span: Range<usize>) -> usize {
         self.0.bytes().take(span.start).filter(|&byte| byte == b'\n').count() + 1
     }
@@ -97,7 +100,7 @@ impl File<'_> {
     /// Reads a string's content, or any other value as it is written.
     fn read<T, E: Display>(
         &self,
-        field: &Field,
+        field: &Scalar,
         parse: impl Fn(&str) -> Result<T, E>,
     ) -> Result<T> {
         let parsed = match field.get_ref() {
@@ -110,7 +113,7 @@ impl File<'_> {
     /// Reads a setting of a rule, which falls back on that of the norm.
     fn inherit<T, E: Display>(
         &self,
-        [own, shared]: [&Option<Field>; 2],
+        [own, shared]: [&Option<Scalar>; 2],
         parse: impl Fn(&str) -> Result<T, E>,
     ) -> Result<Option<T>> {
         // The norm's is checked even when every rule has its own.
@@ -127,7 +130,7 @@ impl File<'_> {
         Err(self.fault(name.span(), format!("expected a short name, found {}", quoted(text))))
     }
 
-    fn factors(&self, table: &BTreeMap<String, Field>) -> Result<BTreeMap<Pollutant, Decimal>> {
+    fn factors(&self, table: &BTreeMap<String, Scalar>) -> Result<BTreeMap<Pollutant, Decimal>> {
         let mut factors = BTreeMap::new();
         for (gas, field) in table {
             let gas: Pollutant = gas.parse().map_err(|error| self.fault(field.span(), error))?;
@@ -138,8 +141,8 @@ impl File<'_> {
         Ok(factors)
     }
 
-    fn rules(&self, norm: &NormFields) -> Result<Vec<Rule>> {
-        let mut rules: Vec<Rule> = Vec::new();
+    fn rules(&self, norm: &NormFields) -> Result<Vec<Arc<Rule>>> {
+        let mut rules: Vec<Arc<Rule>> = Vec::new();
         for fields in &norm.rule {
             let rule = self.rule(fields.get_ref(), norm)?;
             if let Some(twin) = rules.iter().position(|earlier| look_alike(earlier, &rule)) {
@@ -150,7 +153,7 @@ impl File<'_> {
                 );
                 return Err(self.fault(fields.span(), message));
             }
-            rules.push(rule);
+            rules.push(Arc::new(rule));
         }
         if rules.is_empty() {
             return Err(self.fault(norm.name.span(), "a norm needs at least one [[rule]]"));
@@ -280,7 +283,7 @@ mod tests {
 
     const HEAD: &str = "name = 'mine'\n[[rule]]\npollutant = 'pm10'\nunit = 'ug/m3'\n";
 
-    fn rule(rest: &str) -> Rule {
+    fn rule(rest: &str) -> Arc<Rule> {
         format!("{HEAD}{rest}").parse::<Norm>().unwrap().rules.remove(0)
     }
 
