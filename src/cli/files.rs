@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use super::{Failure, failure::warn};
 use crate::{
     client::Client,
-    import::{self, DateOrder, DecimalMark, DeclaredUnit, Files, Options},
+    import::{self, DateOrder, DecimalMark, DeclaredUnit, FileSet, ReadOptions},
     model::{Error, Metadata, Pollutant, Reading, SeriesName, Stamps, Step, Time, Zone},
     report::harmless,
 };
@@ -117,8 +117,8 @@ impl FileFlags {
         flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
     }
 
-    fn options(&self, prefix: &str) -> Options {
-        Options {
+    fn options(&self, prefix: &str) -> ReadOptions {
+        ReadOptions {
             columns: self.column.clone(),
             time_columns: self.time_column.clone(),
             station_columns: self.station_column.clone(),
@@ -150,19 +150,15 @@ pub(super) async fn load(
     let series = read(paths, flags, "")?.series;
     let names = series.iter().map(|series| series.name.clone()).collect();
     let uploads =
-        series.into_iter().map(|import::Series { name, metadata, times, readings, .. }| Upload {
-            name,
-            metadata,
-            times,
-            readings,
-            replace: false,
+        series.into_iter().map(|import::FileSeries { name, metadata, times, readings, .. }| {
+            Upload { name, metadata, times, readings, replace: false }
         });
     upload(uploads.collect(), client).await?;
     Ok(names)
 }
 
 /// Reads the files and prints what there is to warn of.
-pub(super) fn read(paths: &[PathBuf], flags: &FileFlags, prefix: &str) -> Result<Files, Failure> {
+pub(super) fn read(paths: &[PathBuf], flags: &FileFlags, prefix: &str) -> Result<FileSet, Failure> {
     let bar = progress("Reading", paths.len());
     let mut done = 0..;
     let files = import::read(paths, &flags.options(prefix), |path| {

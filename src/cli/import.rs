@@ -5,7 +5,7 @@ mod plan;
 
 use std::{io, path::PathBuf};
 
-use plan::Plan;
+use plan::ImportPlan;
 
 use super::{
     Failure,
@@ -71,7 +71,7 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
     let bar = files::progress("Comparing", found.series.len());
     let mut plans = Vec::new();
     for series in found.series {
-        plans.push(Plan::new(series, &client).await?);
+        plans.push(ImportPlan::new(series, &client).await?);
         bar.inc(1);
     }
     drop(bar);
@@ -86,7 +86,7 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
     Ok(print_summary(&plans, args.replace, args.format)?)
 }
 
-fn refuse_changes(plans: &[Plan], format: Format) -> Result<(), Failure> {
+fn refuse_changes(plans: &[ImportPlan], format: Format) -> Result<(), Failure> {
     let changes = || plans.iter().flat_map(|plan| plan.changed.iter().map(|it| (&plan.series, it)));
     let count = changes().count();
     if count == 0 {
@@ -121,7 +121,7 @@ fn refuse_changes(plans: &[Plan], format: Format) -> Result<(), Failure> {
     Err(Failure::refused(message))
 }
 
-fn warn_of_differences(plans: &[Plan], replace: bool) {
+fn warn_of_differences(plans: &[ImportPlan], replace: bool) {
     if let Some(plan) = plans.iter().find(|plan| !plan.zone_agrees) {
         let name = &plan.series.name;
         warn(format_args!("{name} keeps its stored zone, though these files have other offsets"));
@@ -138,10 +138,10 @@ fn warn_of_differences(plans: &[Plan], replace: bool) {
     }
 }
 
-fn print_summary(plans: &[Plan], replace: bool, format: Format) -> io::Result<()> {
+fn print_summary(plans: &[ImportPlan], replace: bool, format: Format) -> io::Result<()> {
     let columns = ["series", "added", "unchanged", "replaced", "withdrawn"];
     let mut table = Table::new(io::stdout().lock(), format, &columns);
-    for Plan { series, added, changed, blanked, .. } in plans {
+    for ImportPlan { series, added, changed, blanked, .. } in plans {
         let unchanged = series.times.len() - added.len() - changed.len();
         let counts =
             [added.len(), unchanged, changed.len(), if replace { blanked.len() } else { 0 }];

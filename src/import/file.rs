@@ -5,34 +5,41 @@ use std::path::Path;
 use encoding_rs::Encoding;
 
 use super::{
-    bytes::{self, Content},
-    delimited,
-    fault::{Fault, Result, Source, listed},
-    grid::Grid,
-    options::Options,
-    table::{self, Table},
-    unpivot::unpivot,
-    workbook::Workbook,
+    error::{ReadError, Result, TableId, listed},
+    grid::CellGrid,
+    options::ReadOptions,
+    source::{
+        bytes::{self, FileContent},
+        delimited,
+        unpivot::unpivot,
+        workbook::Workbook,
+    },
+    table::{self, ParsedTable},
 };
 
 /// On success there is at least one table.
-pub(super) fn read(path: &Path, options: &Options) -> Result<Vec<Table>, (Source, Fault)> {
-    let source = Source { file: path.display().to_string(), sheet: None };
-    let whole = |fault| (source.clone(), fault);
+pub(crate) fn read(
+    path: &Path,
+    options: &ReadOptions,
+) -> Result<Vec<ParsedTable>, (TableId, ReadError)> {
+    let source = TableId { file: path.display().to_string(), sheet: None };
+    let whole = |error| (source.clone(), error);
     match bytes::open(path, options.encoding).map_err(whole)? {
-        Content::Text(text, encoding) => {
+        FileContent::Text(text, encoding) => {
             text_table(text, encoding, &source, options).map(|it| vec![it]).map_err(whole)
         }
-        Content::Workbook(bytes) => sheets(Workbook::open(bytes).map_err(whole)?, &source, options),
+        FileContent::Workbook(bytes) => {
+            sheets(Workbook::open(bytes).map_err(whole)?, &source, options)
+        }
     }
 }
 
 fn text_table(
     text: String,
     encoding: &'static Encoding,
-    source: &Source,
-    options: &Options,
-) -> Result<Table> {
+    source: &TableId,
+    options: &ReadOptions,
+) -> Result<ParsedTable> {
     let grid = delimited::split(&text)?;
     drop(text);
     let grid = delimited::split_single_column(grid)?;
@@ -54,30 +61,30 @@ fn text_table(
 /// Every sheet that holds readings. Notes and other sheets without any are passed over.
 fn sheets(
     mut workbook: Workbook,
-    file: &Source,
-    options: &Options,
-) -> Result<Vec<Table>, (Source, Fault)> {
-    let names = workbook.sheets(options.sheet.as_deref()).map_err(|fault| (file.clone(), fault))?;
+    file: &TableId,
+    options: &ReadOptions,
+) -> Result<Vec<ParsedTable>, (TableId, ReadError)> {
+    let names = workbook.sheets(options.sheet.as_deref()).map_err(|error| (file.clone(), error))?;
     let mut tables = Vec::new();
     // Of the sheets that gave nothing, the largest is most likely the one that was meant.
-    let mut closest = (0, file.clone(), Fault::NoTable("it has no visible sheet".to_owned()));
+    let mut closest = (0, file.clone(), ReadError::NoTable("it has no visible sheet".to_owned()));
     for name in names {
         let grid = workbook.grid(&name).and_then(delimited::split_single_column).and_then(unpivot);
-        let source = Source { sheet: Some(name), ..file.clone() };
-        let height = grid.as_ref().map_or(0, Grid::height);
+        let source = TableId { sheet: Some(name), ..file.clone() };
+        let height = grid.as_ref().map_or(0, CellGrid::height);
         match grid.and_then(|grid| table::read(&grid, &source, "xlsx".to_owned(), options)) {
             Ok(table) => tables.push(table),
-            Err(fault @ Fault::Refused { .. }) => return Err((source, fault)),
-            Err(fault) if height >= closest.0 => closest = (height, source, fault),
+            Err(error @ ReadError::Refused { .. }) => return Err((source, error)),
+            Err(error) if height >= closest.0 => closest = (height, source, error),
             Err(_) => {}
         }
     }
     let names = listed(tables.iter().filter_map(|table| table.detected.source.sheet.as_deref()));
-    let (height, source, fault) = closest;
+    let (height, source, error) = closest;
     match tables.as_mut_slice() {
-        [] => return Err((source, fault)),
-        [only] if height > only.detected.rows && matches!(fault, Fault::NoTable(_)) => {
-            only.warnings.push(format!("{}; only sheet {names} is read", fault.describe(&source)));
+        [] => return Err((source, error)),
+        [only] if height > only.detected.rows && matches!(error, ReadError::NoTable(_)) => {
+            only.warnings.push(format!("{}; only sheet {names} is read", error.describe(&source)));
         }
         [_] => {}
         [first, ..] => first

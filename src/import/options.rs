@@ -6,7 +6,7 @@ use crate::model::{Pollutant, Stamps, Step, Unit, Zone};
 
 /// Each field is the flag of the same name, which `--help` explains.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Options {
+pub(crate) struct ReadOptions {
     pub(crate) columns: Vec<String>,
     pub(crate) time_columns: Vec<String>,
     pub(crate) station_columns: Vec<String>,

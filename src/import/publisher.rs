@@ -1,33 +1,33 @@
 //! What a publisher's files leave unsaid. Everything else about them is found by the general
 //! reader.
 
-use super::{options::DateOrder, words::Words};
+use super::{options::DateOrder, text::words::Words};
 use crate::model::{Pollutant, Stamps, Unit};
 
-pub(super) struct Publisher {
-    pub(super) name: Option<&'static str>,
+pub(crate) struct Publisher {
+    pub(crate) name: Option<&'static str>,
     /// It is theirs if the header shows all the words of any one of these.
     signs: &'static [Words],
     /// Hours ahead of UTC, for stamps without an offset.
-    pub(super) clock_hours: Option<i32>,
+    pub(crate) clock_hours: Option<i32>,
     /// For readings shorter than a day.
-    pub(super) stamps: Option<Stamps>,
-    pub(super) date_order: Option<DateOrder>,
+    pub(crate) stamps: Option<Stamps>,
+    pub(crate) date_order: Option<DateOrder>,
     /// Its readings have no step, however regular a few of them look.
-    pub(super) is_irregular: bool,
-    pub(super) has_decimal_commas: bool,
+    pub(crate) is_irregular: bool,
+    pub(crate) has_decimal_commas: bool,
     /// Unless they say otherwise its files are in µg/m³, and CO is in mg/m³.
     has_european_units: bool,
     /// Columns that together are the station's code, with the digits that a spreadsheet may strip.
-    pub(super) station: &'static [(&'static str, usize)],
+    pub(crate) station: &'static [(&'static str, usize)],
     /// Columns that together tell a station's instruments apart.
-    pub(super) instrument: Words,
+    pub(crate) instrument: Words,
     /// What those columns usually hold, which is left out of a series' name.
-    pub(super) usual_instrument: Words,
+    pub(crate) usual_instrument: Words,
     /// Its codes for pollutants.
     codes: &'static [(&'static str, &'static str)],
     /// Flags of its own that leave a reading valid.
-    pub(super) valid_flags: Words,
+    pub(crate) valid_flags: Words,
 }
 
 const UNKNOWN: Publisher = Publisher {
@@ -136,16 +136,16 @@ const KNOWN: &[Publisher] = &[
 impl Publisher {
     /// `shows` tells whether a folded text is a cell of the header or, after `label:`, the label
     /// of one of its rows.
-    pub(super) fn recognise(shows: impl Fn(&str) -> bool) -> &'static Self {
+    pub(crate) fn recognise(shows: impl Fn(&str) -> bool) -> &'static Self {
         let fits = |sign: &Words| sign.iter().all(&shows);
         KNOWN.iter().find(|publisher| publisher.signs.iter().any(fits)).unwrap_or(&UNKNOWN)
     }
 
-    pub(super) fn pollutant(&self, folded_code: &str) -> Option<Pollutant> {
+    pub(crate) fn pollutant(&self, folded_code: &str) -> Option<Pollutant> {
         self.codes.iter().find(|(code, _)| *code == folded_code).and_then(|(_, it)| it.parse().ok())
     }
 
-    pub(super) fn unit(&self, pollutant: &Pollutant) -> Option<Unit> {
+    pub(crate) fn unit(&self, pollutant: &Pollutant) -> Option<Unit> {
         let unit = match pollutant.as_str() {
             "CO" => Unit::MilligramsPerM3,
             // Metals and hydrocarbons in dust come in several units.

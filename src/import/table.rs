@@ -5,26 +5,34 @@ use std::sync::Arc;
 use jiff::tz::Offset;
 
 use super::{
-    cells::CellReader,
-    channels::{self, Channel},
-    fault::{Fault, Remarks, Result, Source, listed},
-    grid::{Grid, Row},
-    keys::Group,
-    layout::Layout,
-    limits, name,
-    options::{DateOrder, Options},
-    part::{Part, Point},
-    row_times::{RowTime, TimeReader},
-    selection::Selection,
-    step::ENOUGH_STAMPS,
-    timeline::{self, Conventions, Timeline},
+    error::{Diagnostics, ReadError, Result, TableId, listed},
+    grid::{CellGrid, GridRow},
+    layout::{
+        Layout,
+        keys::RowGroup,
+        row_times::TimeReader,
+        value_columns::{self, ValueColumn},
+    },
+    limits,
+    options::{DateOrder, ReadOptions},
+    series::{
+        cells::CellReader,
+        filter::SeriesFilter,
+        fragment::{Fragment, SourcedReading},
+    },
+    text::words::shortened,
+    time::{
+        stamp::RowTime,
+        step::ENOUGH_STAMPS,
+        timeline::{self, ResolvedTimes, TimeConventions},
+    },
 };
 use crate::model::{Stamps, Step, Time, Unit, Zone, quoted};
 
 /// What was found out about one table, for people.
 #[derive(Debug)]
-pub(crate) struct Detected {
-    pub(crate) source: Source,
+pub(crate) struct TableInfo {
+    pub(crate) source: TableId,
     pub(crate) publisher: Option<&'static str>,
     /// The encoding and the separator of a text file.
     pub(crate) format: String,
@@ -36,19 +44,19 @@ pub(crate) struct Detected {
     pub(crate) flagged: usize,
 }
 
-pub(super) struct Table {
-    pub(super) detected: Detected,
-    pub(super) parts: Vec<Part>,
-    pub(super) warnings: Vec<String>,
+pub(crate) struct ParsedTable {
+    pub(crate) detected: TableInfo,
+    pub(crate) parts: Vec<Fragment>,
+    pub(crate) warnings: Vec<String>,
 }
 
-pub(super) fn read(
-    grid: &Grid,
-    source: &Source,
+pub(crate) fn read(
+    grid: &CellGrid,
+    source: &TableId,
     format: String,
-    options: &Options,
-) -> Result<Table> {
-    let mut remarks = Remarks::new(source, options.skip_invalid);
+    options: &ReadOptions,
+) -> Result<ParsedTable> {
+    let mut remarks = Diagnostics::new(source, options.skip_invalid);
     let layout = Layout::detect(grid, options, &mut remarks)?;
     let Layout { header, publisher, .. } = layout;
     let cells = CellReader::new(grid, header.first_data, &layout.channels, publisher, options);
@@ -59,9 +67,9 @@ pub(super) fn read(
     let stamps = stamps(&layout, &times, table_step, options, &mut remarks);
     let groups = layout.keys.group(grid, times, publisher);
     if groups.len() * layout.channels.len() > limits::SERIES {
-        return Err(Fault::past_limit(limits::SERIES, "series"));
+        return Err(ReadError::past_limit(limits::SERIES, "series"));
     }
-    let selection = Selection::new(&groups, &layout.channels, options)?;
+    let selection = SeriesFilter::new(&groups, &layout.channels, options)?;
     let source = Arc::new(source.clone());
     let mut reader = GroupReader {
         grid,
@@ -84,10 +92,12 @@ pub(super) fn read(
         let names: Vec<_> =
             layout.channels.iter().map(|it| layout.columns.get(it.column).name()).collect();
         let names = listed(names.iter().map(String::as_str));
-        return Err(Fault::NoTable(format!("every reading under {names} is missing or invalid")));
+        return Err(ReadError::NoTable(format!(
+            "every reading under {names} is missing or invalid"
+        )));
     }
-    let detected = Detected {
-        source: Source::clone(&source),
+    let detected = TableInfo {
+        source: TableId::clone(&source),
         publisher: publisher.name,
         format,
         layout: layout.describe(),
@@ -96,7 +106,7 @@ pub(super) fn read(
         rows,
         flagged,
     };
-    Ok(Table { detected, parts, warnings: remarks.finish() })
+    Ok(ParsedTable { detected, parts, warnings: remarks.finish() })
 }
 
 /// Which end the stamps of readings shorter than a day mark, if anything says so.
@@ -104,8 +114,8 @@ fn stamps(
     layout: &Layout<'_>,
     times: &[RowTime],
     step: Option<Step>,
-    options: &Options,
-    remarks: &mut Remarks<'_>,
+    options: &ReadOptions,
+    remarks: &mut Diagnostics<'_>,
 ) -> Option<Stamps> {
     let has_both_ends = layout.time.end.map(|_| Stamps::Start);
     let has_24_00 = times.iter().any(|time| time.stamp.is_24_00()).then_some(Stamps::End);
@@ -120,31 +130,31 @@ fn stamps(
 }
 
 struct GroupReader<'a> {
-    grid: &'a Grid,
+    grid: &'a CellGrid,
     layout: &'a Layout<'a>,
-    options: &'a Options,
-    selection: Selection<'a>,
-    source: Arc<Source>,
+    options: &'a ReadOptions,
+    selection: SeriesFilter<'a>,
+    source: Arc<TableId>,
     /// For a group with too few rows to show its own.
     table_step: Option<Step>,
     stamps: Option<Stamps>,
     cells: CellReader<'a>,
-    remarks: Remarks<'a>,
+    remarks: Diagnostics<'a>,
 }
 
 /// A channel's points in one group, by the unit that their rows give.
-type ByUnit = Vec<(Option<Unit>, Vec<Point>)>;
+type ByUnit = Vec<(Option<Unit>, Vec<SourcedReading>)>;
 
 impl GroupReader<'_> {
     /// Channels of different steps may share rows, and each step has its own timeline.
-    fn parts(&mut self, group: &Group) -> Result<Vec<Part>> {
+    fn parts(&mut self, group: &RowGroup) -> Result<Vec<Fragment>> {
         let shown = match group.times.len() {
             _ if self.layout.publisher.is_irregular => None,
             few if few < ENOUGH_STAMPS && group.times[0].duration.is_none() => self.table_step,
             _ => timeline::infer_step(&group.times),
         };
         let channels = &self.layout.channels;
-        let step_of = |channel: &Channel| {
+        let step_of = |channel: &ValueColumn| {
             // Rows outweigh a header that was left as it was when hours were averaged to days.
             let fits = |step: &Step| {
                 (*step >= Step::DAY) == (shown >= Some(Step::DAY)) || group.times.len() < 2
@@ -165,7 +175,7 @@ impl GroupReader<'_> {
             covered.dedup();
             let covered = Arc::from(covered);
             for ((channel, by_unit), step) in channels.iter().zip(points).zip(&steps) {
-                parts.extend(by_unit.into_iter().map(|(unit, points)| Part {
+                parts.extend(by_unit.into_iter().map(|(unit, points)| Fragment {
                     step: step.flatten(),
                     unit: unit.or_else(|| channel.unit.clone()).or_else(|| group.unit.clone()),
                     points,
@@ -176,7 +186,7 @@ impl GroupReader<'_> {
         Ok(parts)
     }
 
-    fn timeline(&self, group: &Group, step: Option<Step>) -> Timeline {
+    fn timeline(&self, group: &RowGroup, step: Option<Step>) -> ResolvedTimes {
         let offset = self.layout.offset.and_then(|seconds| Offset::from_seconds(seconds).ok());
         let fixed = offset.map(Zone::fixed);
         let mut times = group.times.clone();
@@ -184,7 +194,7 @@ impl GroupReader<'_> {
         if let Some(offset) = self.layout.offset.filter(|_| group.zone.is_some()) {
             times.iter_mut().for_each(|time| time.stamp.set_offset(offset));
         }
-        let known = Conventions {
+        let known = TimeConventions {
             own_zone: group.zone.as_ref().or(fixed.as_ref()),
             is_station_zone: group.zone.is_some(),
             declared_zone: self.options.zone.as_ref(),
@@ -192,13 +202,13 @@ impl GroupReader<'_> {
             days_end: self.layout.time.end.is_none()
                 && self.options.stamps.or(self.layout.time.stamp.heading.edge) == Some(Stamps::End),
         };
-        Timeline::new(&times, step, &known)
+        ResolvedTimes::new(&times, step, &known)
     }
 
     fn points(
         &mut self,
-        group: &Group,
-        timeline: &Timeline,
+        group: &RowGroup,
+        timeline: &ResolvedTimes,
         is_wanted: impl Fn(usize) -> bool,
     ) -> Result<Vec<ByUnit>> {
         let mut all: Vec<ByUnit> = vec![Vec::new(); self.layout.channels.len()];
@@ -220,9 +230,9 @@ impl GroupReader<'_> {
                         by_unit.len() - 1
                     });
                 if at == limits::UNITS {
-                    return Err(Fault::past_limit(limits::UNITS, "units for one series"));
+                    return Err(ReadError::past_limit(limits::UNITS, "units for one series"));
                 }
-                by_unit[at].1.push(Point { time, value, line: row.line });
+                by_unit[at].1.push(SourcedReading { time, value, line: row.line });
             }
         }
         Ok(all)
@@ -231,8 +241,8 @@ impl GroupReader<'_> {
     /// The time of a reading, unless its row lacks something and is skipped.
     fn placed(
         &mut self,
-        row: Row<'_>,
-        group: &Group,
+        row: GridRow<'_>,
+        group: &RowGroup,
         instant: Option<Time>,
     ) -> Result<Option<Time>> {
         let keys = &self.layout.keys;
@@ -261,19 +271,19 @@ impl GroupReader<'_> {
 
     fn blank_part(
         &self,
-        group: &Group,
-        channel: &Channel,
-        timeline: &Timeline,
+        group: &RowGroup,
+        channel: &ValueColumn,
+        timeline: &ResolvedTimes,
         covered: &Arc<[Time]>,
-    ) -> Part {
+    ) -> Fragment {
         let pollutant = self.selection.pollutant(group, channel).cloned();
 
-        Part {
+        Fragment {
             source: Arc::clone(&self.source),
             column: channel.column,
-            station: self.selection.station(group, channel).map(name::shortened),
+            station: self.selection.station(group, channel).map(shortened),
             origin: String::new(),
-            instrument: channels::joined(group.instrument.clone(), channel.instrument.clone()),
+            instrument: value_columns::joined(group.instrument.clone(), channel.instrument.clone()),
             usual_unit: pollutant.as_ref().and_then(|it| self.layout.publisher.unit(it)),
             pollutant,
             unit: None,

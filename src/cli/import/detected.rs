@@ -6,7 +6,7 @@ use std::{
 };
 
 use crate::{
-    import::{Detected, Files, Series, counted},
+    import::{FileSeries, FileSet, TableInfo, counted},
     model::Zone,
     report::{Cell, Format, Table, harmless},
 };
@@ -29,7 +29,7 @@ const COLUMNS: [&str; 13] = [
 /// People get each file's layout once, above the table, and not in every row.
 const COLUMNS_FOR_PEOPLE: usize = 11;
 
-pub(super) fn print(files: &Files, format: Format) -> io::Result<()> {
+pub(super) fn print(files: &FileSet, format: Format) -> io::Result<()> {
     let mut out = io::stdout().lock();
     let mut columns = &COLUMNS[..];
     if matches!(format, Format::Table) {
@@ -48,7 +48,7 @@ pub(super) fn print(files: &Files, format: Format) -> io::Result<()> {
     table.finish()
 }
 
-fn describe(table: &Detected, out: &mut impl Write) -> io::Result<()> {
+fn describe(table: &TableInfo, out: &mut impl Write) -> io::Result<()> {
     let mut rows = format!("{} from line {}", table.rows, table.first_line);
     if table.flagged > 0 {
         rows += &format!("; {} flagged as invalid", counted(table.flagged, "reading"));
@@ -67,7 +67,7 @@ fn describe(table: &Detected, out: &mut impl Write) -> io::Result<()> {
     writeln!(out)
 }
 
-fn cells(series: &Series) -> [Cell; COLUMNS_FOR_PEOPLE] {
+fn cells(series: &FileSeries) -> [Cell; COLUMNS_FOR_PEOPLE] {
     fn text(value: Option<impl ToString>) -> Cell {
         value.map(|value| value.to_string()).into()
     }

@@ -3,22 +3,22 @@
 use crate::{
     cli::files::Upload,
     client::Client,
-    import::Series,
+    import::FileSeries,
     model::{Error, Reading, Reason, Result, Time, TimeRange},
 };
 
-pub(super) struct Change {
+pub(super) struct ChangedValue {
     pub(super) time: Time,
     pub(super) stored: Reading,
     pub(super) new: Reading,
 }
 
 /// What importing one series would do.
-pub(super) struct Plan {
-    pub(super) series: Series,
+pub(super) struct ImportPlan {
+    pub(super) series: FileSeries,
     /// Indexes of the readings whose times are not stored.
     pub(super) added: Vec<usize>,
-    pub(super) changed: Vec<Change>,
+    pub(super) changed: Vec<ChangedValue>,
     /// Times with a stored value, for which the files have a row and no reading.
     pub(super) blanked: Vec<Time>,
     pub(super) zone_agrees: bool,
@@ -26,8 +26,8 @@ pub(super) struct Plan {
     adds_metadata: bool,
 }
 
-impl Plan {
-    pub(super) async fn new(series: Series, client: &Client) -> Result<Self> {
+impl ImportPlan {
+    pub(super) async fn new(series: FileSeries, client: &Client) -> Result<Self> {
         let name = series.name.clone();
         let added = (0..series.times.len()).collect();
         let mut plan = Self {
@@ -68,7 +68,11 @@ impl Plan {
                 if let Ok(index) = series.times.binary_search(&time) {
                     is_stored[index] = true;
                     let new = series.readings[index];
-                    self.changed.extend((new != stored).then_some(Change { time, stored, new }));
+                    self.changed.extend((new != stored).then_some(ChangedValue {
+                        time,
+                        stored,
+                        new,
+                    }));
                 } else if !stored.is_missing() && blanks.binary_search(&time).is_ok() {
                     self.blanked.push(time);
                 }
@@ -81,7 +85,7 @@ impl Plan {
     /// Only what differs is sent. Without `replace` the server still refuses a value that another
     /// writer has stored since the comparison.
     pub(super) fn upload(&self, replace: bool) -> Option<Upload> {
-        let Series { name, metadata, times, readings, .. } = &self.series;
+        let FileSeries { name, metadata, times, readings, .. } = &self.series;
         let mut all: Vec<_> =
             self.added.iter().map(|&index| (times[index], readings[index])).collect();
         if replace {

@@ -109,7 +109,7 @@ fn headings_outweigh_a_title_that_lists_pollutants() {
 fn a_long_table_with_no_clear_column_of_readings_is_refused() {
     assert_refused(
         "site,parameter,date,a1,b2\nA,no2,2024-03-01,1,2\n",
-        &Options::default(),
+        &ReadOptions::default(),
         &["\"a1\", \"b2\"", "--column"],
     );
 }
@@ -139,7 +139,7 @@ fn a_long_table_is_grouped_in_any_row_order() {
 fn a_row_without_its_station_is_refused() {
     assert_refused(
         "site,date,pm10\nA,2024-03-01,1\n,2024-03-02,2\n",
-        &Options::default(),
+        &ReadOptions::default(),
         &["line 3", "no station"],
     );
 }
@@ -147,7 +147,7 @@ fn a_row_without_its_station_is_refused() {
 #[test]
 fn columns_can_be_named() {
     let text = "wo,eins,zwei,T,x1\nA,2024-03-01,2024-05-01,1,5\nB,2024-03-01,2024-05-02,2,6\n";
-    assert_refused(text, &Options::default(), &["--station-column"]);
+    assert_refused(text, &ReadOptions::default(), &["--station-column"]);
     let named = options(|it| {
         (it.station_columns, it.time_columns, it.columns) =
             (vec!["wo".into()], vec!["zwei".into()], vec!["5".into()]);
@@ -194,7 +194,7 @@ fn a_second_table_with_other_columns_is_refused() {
     assert_eq!(plain(format!("{first}date,pm10\n2024-03-02,2\n")).values(), ["f/PM10/1d [1, 2]"]);
     assert_refused(
         format!("{first}date,no2\n2024-03-02,2\n"),
-        &Options::default(),
+        &ReadOptions::default(),
         &["line 3", "another table"],
     );
 }
@@ -208,7 +208,7 @@ fn a_file_without_readings_says_what_it_lacks() {
         ("date,remark\n2024-03-01,fine\n", "--column"),
         ("date,pm10\n2024-03-01,NA\n2024-03-02,-999\n", "missing"),
     ] {
-        assert_refused(text, &Options::default(), &[mention]);
+        assert_refused(text, &ReadOptions::default(), &[mention]);
     }
 }
 
@@ -233,7 +233,7 @@ fn mangled_files_never_panic() {
         }
         let text: String = chars.into_iter().collect();
         refused +=
-            usize::from(read_all(&[("f.csv", text.as_bytes())], &Options::default()).is_err());
+            usize::from(read_all(&[("f.csv", text.as_bytes())], &ReadOptions::default()).is_err());
     }
     assert!((1..1_500).contains(&refused));
 }

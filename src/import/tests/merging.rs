@@ -1,9 +1,9 @@
 use super::*;
 use crate::model::Metadata;
 
-fn together(files: &[(&str, &str)]) -> Result<Files> {
+fn together(files: &[(&str, &str)]) -> Result<FileSet> {
     let files: Vec<_> = files.iter().map(|&(name, text)| (name, text.as_bytes())).collect();
-    read_all(&files, &Options::default())
+    read_all(&files, &ReadOptions::default())
 }
 
 #[test]

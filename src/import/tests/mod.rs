@@ -10,10 +10,10 @@ mod workbooks;
 
 use std::fs;
 
-use super::{Files, Options, Series, read};
+use super::{FileSeries, FileSet, ReadOptions, read};
 use crate::model::Result;
 
-fn read_all(files: &[(&str, &[u8])], options: &Options) -> Result<Files> {
+fn read_all(files: &[(&str, &[u8])], options: &ReadOptions) -> Result<FileSet> {
     let folder = tempfile::tempdir().unwrap();
     let paths: Vec<_> = files.iter().map(|(name, _)| folder.path().join(name)).collect();
     for (path, (_, bytes)) in paths.iter().zip(files) {
@@ -24,37 +24,37 @@ fn read_all(files: &[(&str, &[u8])], options: &Options) -> Result<Files> {
 }
 
 #[track_caller]
-fn with(bytes: impl AsRef<[u8]>, options: &Options) -> Files {
+fn with(bytes: impl AsRef<[u8]>, options: &ReadOptions) -> FileSet {
     read_all(&[("f.csv", bytes.as_ref())], options).unwrap_or_else(|error| panic!("{error}"))
 }
 
 #[track_caller]
-fn plain(bytes: impl AsRef<[u8]>) -> Files {
-    with(bytes, &Options::default())
+fn plain(bytes: impl AsRef<[u8]>) -> FileSet {
+    with(bytes, &ReadOptions::default())
 }
 
-fn options(set: impl FnOnce(&mut Options)) -> Options {
-    let mut options = Options::default();
+fn options(set: impl FnOnce(&mut ReadOptions)) -> ReadOptions {
+    let mut options = ReadOptions::default();
     set(&mut options);
     options
 }
 
 #[track_caller]
-fn assert_refused(bytes: impl AsRef<[u8]>, options: &Options, mentions: &[&str]) {
+fn assert_refused(bytes: impl AsRef<[u8]>, options: &ReadOptions, mentions: &[&str]) {
     let message = read_all(&[("f.csv", bytes.as_ref())], options).unwrap_err().to_string();
     for mention in mentions {
         assert!(message.contains(mention), "{mention} is not in: {message}");
     }
 }
 
-impl Files {
+impl FileSet {
     /// Each series as its name and its values.
     fn values(&self) -> Vec<String> {
         self.series.iter().map(|it| format!("{} {:?}", it.name, it.readings)).collect()
     }
 
     #[track_caller]
-    fn only(&self) -> &Series {
+    fn only(&self) -> &FileSeries {
         assert_eq!(self.series.len(), 1, "{:?}", self.values());
         &self.series[0]
     }
@@ -65,7 +65,7 @@ impl Files {
     }
 }
 
-impl Series {
+impl FileSeries {
     fn instants(&self) -> Vec<String> {
         self.times.iter().map(ToString::to_string).collect()
     }

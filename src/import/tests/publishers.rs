@@ -106,7 +106,7 @@ fn london_air_has_the_day_first() {
         "µg/m³ UTC start",
         "2020-02-01T00:00:00Z",
     );
-    assert_refused(text.replace("01/02/", "02/01/"), &Options::default(), &["--date-order"]);
+    assert_refused(text.replace("01/02/", "02/01/"), &ReadOptions::default(), &["--date-order"]);
 }
 
 #[test]

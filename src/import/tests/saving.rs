@@ -85,10 +85,10 @@ fn a_unit_survives_a_western_code_page() {
 #[test]
 fn an_unclosed_quote_is_refused_and_swallows_nothing() {
     let text = "date,pm10,note\n2024-03-01,1,\"gusty\n2024-03-02,2,\n";
-    assert_refused(text, &Options::default(), &["line 2, column 3", "quote"]);
+    assert_refused(text, &ReadOptions::default(), &["line 2, column 3", "quote"]);
     assert_refused(
         format!("{text}2024-03-03,3,\"calm\"\n"),
-        &Options::default(),
+        &ReadOptions::default(),
         &["line 2", "quote"],
     );
 }
@@ -97,42 +97,46 @@ fn an_unclosed_quote_is_refused_and_swallows_nothing() {
 fn lines_are_counted_through_quoted_breaks_and_old_line_ends() {
     assert_refused(
         "date,pm10,note\n2024-03-01,1,\"a\nb\"\n\n2024-03-02,x2,\n",
-        &Options::default(),
+        &ReadOptions::default(),
         &["line 5,"],
     );
-    assert_refused("date,pm10\r2024-03-01,1\r2024-03-02,x2\r", &Options::default(), &["line 3,"]);
+    assert_refused(
+        "date,pm10\r2024-03-01,1\r2024-03-02,x2\r",
+        &ReadOptions::default(),
+        &["line 3,"],
+    );
 }
 
 #[test]
 fn a_number_cut_at_its_decimal_comma_is_refused() {
     assert_refused(
         "date,pm10\n2024-03-01,7\n2024-03-02,12,5\n",
-        &Options::default(),
+        &ReadOptions::default(),
         &["line 3", "decimal comma"],
     );
     assert_refused(
         "date,pm10,unit\n2024-03-01,12,5,ug/m3\n",
-        &Options::default(),
+        &ReadOptions::default(),
         &["line 2", "decimal comma"],
     );
 }
 
 #[test]
 fn other_formats_are_named() {
-    assert_refused(b"\xd0\xcf\x11\xe0\xa1\xb1", &Options::default(), &["xls"]);
-    assert_refused(b"PAR1\x15\x04", &Options::default(), &["Parquet"]);
-    assert_refused(b"PK\x03\x04cut", &Options::default(), &["damaged"]);
+    assert_refused(b"\xd0\xcf\x11\xe0\xa1\xb1", &ReadOptions::default(), &["xls"]);
+    assert_refused(b"PAR1\x15\x04", &ReadOptions::default(), &["Parquet"]);
+    assert_refused(b"PK\x03\x04cut", &ReadOptions::default(), &["damaged"]);
 }
 
 #[test]
 fn a_file_past_a_limit_is_refused() {
     let file = tempfile::NamedTempFile::new().unwrap();
     file.as_file().set_len(crate::import::limits::FILE_BYTES as u64 + 1).unwrap();
-    let error = read(&[file.path().to_owned()], &Options::default(), |_| ()).unwrap_err();
+    let error = read(&[file.path().to_owned()], &ReadOptions::default(), |_| ()).unwrap_err();
     assert!(error.to_string().contains("1073741824 bytes"), "{error}");
     assert_refused(
         format!("2024-03-01{}", ",1".repeat(16_384)),
-        &Options::default(),
+        &ReadOptions::default(),
         &["16384 columns"],
     );
 }

@@ -6,7 +6,7 @@ fn rows(stamps: &[&str]) -> String {
     format!("time;pm10\n{}", rows.collect::<String>())
 }
 
-fn in_zone(zone: &str) -> Options {
+fn in_zone(zone: &str) -> ReadOptions {
     options(|it| it.zone = zone.parse().ok())
 }
 
@@ -75,7 +75,7 @@ fn a_date_in_a_merged_cell_holds_for_its_day() {
     assert_eq!(files.only().instants()[1], "2024-03-01T23:00:00Z");
     assert_refused(
         "date,hour,pm10\n2024-03-01,23,1\n,0,2\n2024-03-02,1,3\n",
-        &Options::default(),
+        &ReadOptions::default(),
         &["line 3", "no time"],
     );
 }
@@ -96,17 +96,17 @@ fn one_clear_date_settles_the_order_of_all() {
 #[test]
 fn dates_that_could_be_in_another_order_are_refused() {
     let text = rows(&["01/01/2024", "01/02/2024"]);
-    assert_refused(&text, &Options::default(), &["line 3", "01/02/2024", "--date-order"]);
+    assert_refused(&text, &ReadOptions::default(), &["line 3", "01/02/2024", "--date-order"]);
     assert_eq!(
         with(text, &options(|it| it.date_order = Some(DateOrder::Mdy))).only().instants()[1],
         "2024-01-02T00:00:00Z"
     );
     assert_refused(
         rows(&["13/01/2024", "14/01/2024", "01/15/2024"]),
-        &Options::default(),
+        &ReadOptions::default(),
         &["line 4", "01/15/2024"],
     );
-    assert_refused(rows(&["24-03-01", "24-03-02"]), &Options::default(), &["--date-order ymd"]);
+    assert_refused(rows(&["24-03-01", "24-03-02"]), &ReadOptions::default(), &["--date-order ymd"]);
 }
 
 #[test]
@@ -114,16 +114,16 @@ fn a_bad_time_is_refused_wherever_it_stands() {
     for bad in ["2024-02-30", "2024-03-05 25:00", "2O24-03-05", "soon", ""] {
         assert_refused(
             rows(&[bad, "2024-03-02", "2024-03-03"]),
-            &Options::default(),
+            &ReadOptions::default(),
             &["line 2", bad],
         );
         assert_refused(
             rows(&["2024-03-02", bad, "2024-03-03"]),
-            &Options::default(),
+            &ReadOptions::default(),
             &["line 3", bad],
         );
     }
-    assert_refused(rows(&["2024-03-02", "2024-03-32"]), &Options::default(), &["line 3"]);
+    assert_refused(rows(&["2024-03-02", "2024-03-32"]), &ReadOptions::default(), &["line 3"]);
     plain(rows(&["2024-03-02", "soon"])).assert_warns("footer");
 }
 
@@ -160,7 +160,7 @@ fn a_daily_stamp_marks_its_day() {
         ("2024-03-01", &ending),
         ("2024-03-01 24:00", &ending),
         ("2024-03-02 00:00", &ending),
-        ("2024-03-01T00:00+05:00", &Options::default()),
+        ("2024-03-01T00:00+05:00", &ReadOptions::default()),
     ] {
         let files = with(rows(&[stamp]), options);
         assert_eq!(files.only().instants(), ["2024-03-01T00:00:00Z"], "{stamp}");
@@ -210,7 +210,7 @@ fn stamps_that_drift_from_the_hour_mean_that_hour() {
 fn a_repeated_hour_is_two_hours_in_its_zone() {
     let mut stamps =
         ["2024-10-27 01:00", "2024-10-27 02:00", "2024-10-27 02:00", "2024-10-27 03:00"];
-    assert_refused(rows(&stamps), &Options::default(), &["line 4", "line 3", "--zone"]);
+    assert_refused(rows(&stamps), &ReadOptions::default(), &["line 4", "line 3", "--zone"]);
     assert_eq!(with(rows(&stamps), &in_zone("Europe/Warsaw")).values(), ["f/PM10/1h [1, 2, 3, 4]"]);
     stamps.reverse();
     assert_eq!(with(rows(&stamps), &in_zone("Europe/Warsaw")).values(), ["f/PM10/1h [4, 3, 2, 1]"]);

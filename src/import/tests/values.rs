@@ -36,7 +36,7 @@ fn three_digits_after_a_mark_follow_the_rest_of_the_table() {
 #[test]
 fn a_number_that_could_be_two_is_refused_until_the_mark_is_given() {
     for cells in [["1,234", "870"], ["1.234", "870"], ["1.234", "7,5"]] {
-        assert_refused(column(&cells), &Options::default(), &["line 2", cells[0], "--decimal"]);
+        assert_refused(column(&cells), &ReadOptions::default(), &["line 2", cells[0], "--decimal"]);
     }
     let files =
         with(column(&["1,234", "870"]), &options(|it| it.decimal = Some(DecimalMark::Point)));
@@ -58,7 +58,7 @@ fn a_cell_that_is_no_number_is_refused_or_counted() {
         let text = column(&["1", cell]);
         assert_refused(
             &text,
-            &Options::default(),
+            &ReadOptions::default(),
             &["f.csv, line 3, column 2", cell, "--skip-invalid"],
         );
         let files = with(&text, &options(|it| it.skip_invalid = true));
@@ -72,7 +72,7 @@ fn readings_that_mostly_became_dates_are_refused() {
     let stations =
         "date,A,B\n2024-03-01,21.06.2024,1\n2024-03-02,18.01.2024,2\n2024-03-03,40.5,3\n";
     for text in ["date,pm10,obs\n2024-03-01,21.06.2024,1\n", stations] {
-        assert_refused(text, &Options::default(), &["line 2, column 2", "21.06.2024"]);
+        assert_refused(text, &ReadOptions::default(), &["line 2, column 2", "21.06.2024"]);
     }
 }
 

@@ -69,7 +69,7 @@ fn a_reading_that_became_a_date_is_refused_with_its_cell() {
         &[HEADER, &[Serial(45_352.0), Number(1.0)], &[Serial(45_353.0), Serial(45_424.0)]];
     assert_refused(
         workbook(&[("Data", rows)]),
-        &Options::default(),
+        &ReadOptions::default(),
         &["sheet \"Data\", row 4, cell C4", "date"],
     );
 }
@@ -84,7 +84,7 @@ fn dates_that_a_spreadsheet_half_swapped_are_refused_or_undone() {
         &[Text("13/01/2024"), Number(3.0)],
     ];
     let bytes = workbook(&[("Data", rows)]);
-    assert_refused(&bytes, &Options::default(), &["cell B3", "--date-order"]);
+    assert_refused(&bytes, &ReadOptions::default(), &["cell B3", "--date-order"]);
     let files = with(&bytes, &options(|it| it.date_order = Some(DateOrder::Dmy)));
     assert_eq!(files.only().instants()[0], "2024-01-11T00:00:00Z");
 }
@@ -129,6 +129,6 @@ fn a_sheet_is_held_to_its_declared_size_and_that_to_the_limit() {
         bytes[name - 22..name - 18].copy_from_slice(&size.to_le_bytes());
         bytes
     };
-    assert_refused(with_declared_size(2_000_000_000), &Options::default(), &["when unpacked"]);
-    assert_refused(with_declared_size(100), &Options::default(), &["damaged"]);
+    assert_refused(with_declared_size(2_000_000_000), &ReadOptions::default(), &["when unpacked"]);
+    assert_refused(with_declared_size(100), &ReadOptions::default(), &["damaged"]);
 }

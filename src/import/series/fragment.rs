@@ -1,0 +1,35 @@
+//! What one table holds of one series.
+
+use std::sync::Arc;
+
+use crate::{
+    import::{error::TableId, time::zone::FileClock},
+    model::{Decimal, Pollutant, Stamps, Step, Time, Unit},
+};
+
+pub(crate) struct Fragment {
+    pub(crate) source: Arc<TableId>,
+    pub(crate) column: usize,
+    pub(crate) station: Option<String>,
+    /// Stands in for a station that the file does not name.
+    pub(crate) origin: String,
+    pub(crate) instrument: Option<String>,
+    pub(crate) pollutant: Option<Pollutant>,
+    pub(crate) unit: Option<Unit>,
+    /// The publisher's, for when neither the file nor the user gives one.
+    pub(crate) usual_unit: Option<Unit>,
+    pub(crate) step: Option<Step>,
+    pub(crate) clock: FileClock,
+    pub(crate) stamps: Option<Stamps>,
+    /// In the file's order. Never empty.
+    pub(crate) points: Vec<SourcedReading>,
+    /// The times of its rows, with a reading or without, ascending. Columns share them.
+    pub(crate) covered: Arc<[Time]>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct SourcedReading {
+    pub(crate) time: Time,
+    pub(crate) value: Decimal,
+    pub(crate) line: u32,
+}

@@ -1,0 +1,4 @@
+//! Reads the text of one cell as a number or as words.
+
+pub(super) mod number;
+pub(super) mod words;
