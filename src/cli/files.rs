@@ -68,7 +68,7 @@ pub(super) struct FileFlags {
     /// Read only this sheet of a workbook: its name, or its number from 1
     #[arg(long, value_name = "NAME")]
     sheet: Option<String>,
-    /// The encoding of a text file, such as windows-1250
+    /// The encoding of a text file without a byte-order mark, such as windows-1250
     #[arg(long, value_name = "NAME", value_parser = parse_encoding)]
     encoding: Option<&'static Encoding>,
 }

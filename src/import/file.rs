@@ -2,14 +2,12 @@
 
 use std::path::Path;
 
-use encoding_rs::Encoding;
-
 use super::{
     error::{ReadError, Result, TableId, listed},
     grid::CellGrid,
     options::ReadOptions,
     source::{
-        bytes::{self, FileContent},
+        bytes::{self, DecodedText, FileContent},
         delimited,
         unpivot::unpivot,
         workbook::Workbook,
@@ -25,8 +23,8 @@ pub(crate) fn read(
     let source = TableId { file: path.display().to_string(), sheet: None };
     let whole = |error| (source.clone(), error);
     match bytes::open(path, options.encoding).map_err(whole)? {
-        FileContent::Text(text, encoding) => {
-            text_table(text, encoding, &source, options).map(|it| vec![it]).map_err(whole)
+        FileContent::Text(text) => {
+            text_table(text, &source, options).map(|it| vec![it]).map_err(whole)
         }
         FileContent::Workbook(bytes) => {
             sheets(Workbook::open(bytes).map_err(whole)?, &source, options)
@@ -35,8 +33,7 @@ pub(crate) fn read(
 }
 
 fn text_table(
-    text: String,
-    encoding: &'static Encoding,
+    DecodedText { text, encoding, warning }: DecodedText,
     source: &TableId,
     options: &ReadOptions,
 ) -> Result<ParsedTable> {
@@ -50,12 +47,10 @@ fn text_table(
         Some(b'|') => "bars",
         _ => "spaces",
     };
-    table::read(
-        &unpivot(grid)?,
-        source,
-        format!("{} text with {separator}", encoding.name()),
-        options,
-    )
+    let format = format!("{} text with {separator}", encoding.name());
+    let mut table = table::read(&unpivot(grid)?, source, format, options)?;
+    table.warnings.extend(warning.map(|warning| format!("{source}: {warning}")));
+    Ok(table)
 }
 
 /// Every sheet that holds readings. Notes and other sheets without any are passed over.

@@ -7,7 +7,7 @@ use std::{
 };
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1250};
+use encoding_rs::{Encoding, UTF_8};
 use flate2::read::MultiGzDecoder;
 use zip::ZipArchive;
 
@@ -18,7 +18,14 @@ use crate::import::{
 
 pub(crate) enum FileContent {
     Workbook(Vec<u8>),
-    Text(String, &'static Encoding),
+    Text(DecodedText),
+}
+
+pub(crate) struct DecodedText {
+    pub(crate) text: String,
+    pub(crate) encoding: &'static Encoding,
+    /// Set if the encoding is in doubt.
+    pub(crate) warning: Option<String>,
 }
 
 /// The kind of a file is told by its first bytes, since its name often misleads.
@@ -90,19 +97,31 @@ fn decode(bytes: Vec<u8>, declared: Option<&'static Encoding>) -> Result<FileCon
     if let Some(advice) = other_format(&bytes) {
         return Err(ReadError::refused(advice));
     }
-    let marked = Encoding::for_bom(&bytes).map(|(encoding, _)| encoding);
-    let known = marked.or(declared).or_else(|| unmarked_utf16(&bytes));
-    let (bytes, encoding) = match known {
-        Some(encoding) => (bytes, encoding),
-        None => match String::from_utf8(bytes) {
-            Ok(text) => return Ok(FileContent::Text(text, UTF_8)),
-            Err(error) => {
-                let encoding = code_page(error.as_bytes());
-                (error.into_bytes(), encoding)
-            }
-        },
+    let (text, encoding, is_malformed) = declared.unwrap_or_else(|| detect(&bytes)).decode(&bytes);
+    if text.chars().take(2).any(|c| c == '\0') {
+        return Err(ReadError::refused(
+            "this is not text, or is UTF-16 without a byte-order mark; for that, give --encoding \
+             utf-16le or utf-16be",
+        ));
+    }
+    let name = encoding.name();
+    let warning = if is_malformed {
+        Some(format!("some bytes are not valid {name}; name the encoding with --encoding"))
+    } else {
+        (declared.is_none() && encoding.output_encoding() != UTF_8).then(|| {
+            format!("this is not UTF-8 and is read as {name}; --encoding names another encoding")
+        })
     };
-    Ok(FileContent::Text(encoding.decode_with_bom_removal(&bytes).0.into_owned(), encoding))
+    Ok(FileContent::Text(DecodedText { text: text.into_owned(), encoding, warning }))
+}
+
+/// The detector is slow, so it gets a sample. It skips the leading ASCII quickly.
+fn detect(bytes: &[u8]) -> &'static Encoding {
+    const SAMPLE_BYTES: usize = 8 << 10;
+    let end = bytes.len().min(Encoding::ascii_valid_up_to(bytes) + SAMPLE_BYTES);
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    detector.feed(&bytes[..end], end == bytes.len());
+    detector.guess(None, Utf8Detection::Allow)
 }
 
 fn other_format(bytes: &[u8]) -> Option<&'static str> {
@@ -115,28 +134,4 @@ fn other_format(bytes: &[u8]) -> Option<&'static str> {
         [b'%', b'P', b'D', b'F', ..] => "this is a PDF document; expected CSV, TSV or xlsx",
         _ => return None,
     })
-}
-
-/// A table is mostly ASCII, which in UTF-16 has a zero in every other byte.
-fn unmarked_utf16(bytes: &[u8]) -> Option<&'static Encoding> {
-    let head = &bytes[..bytes.len().min(4_096)];
-    let zeros = |first| head.iter().skip(first).step_by(2).filter(|&&byte| byte == 0).count();
-    [(0, UTF_16BE), (1, UTF_16LE)]
-        .into_iter()
-        .find_map(|(first, encoding)| (zeros(first) > head.len() / 4).then_some(encoding))
-}
-
-fn code_page(bytes: &[u8]) -> &'static Encoding {
-    const SAMPLE_LINES: usize = 2_000;
-    let lines = bytes.split(|&byte| byte == b'\n').filter(|line| !line.is_ascii());
-    let sample: Vec<u8> = lines.take(SAMPLE_LINES).flatten().copied().take(1 << 18).collect();
-    // A header's two or three accented letters are too few for statistics, and these words matter.
-    let polish = WINDOWS_1250.decode_without_bom_handling(&sample).0.to_lowercase();
-    if ["wskaźnik", "pył", "średni", "węgla", "wartoś", "stęż"].iter().any(|w| polish.contains(w))
-    {
-        return WINDOWS_1250;
-    }
-    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-    detector.feed(&sample, false);
-    detector.guess(None, Utf8Detection::Deny)
 }

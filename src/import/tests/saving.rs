@@ -58,14 +58,13 @@ fn encodings_and_packing_change_nothing() {
     let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| {
         text.encode_utf16().flat_map(bytes).collect::<Vec<_>>()
     };
-    for text in [CLEAN.to_owned(), format!("\u{feff}{CLEAN}"), CLEAN.replace('Ż', "Z\u{307}")] {
+    for text in [CLEAN.to_owned(), CLEAN.replace('Ż', "Z\u{307}")] {
         assert_as_clean(&text);
-        assert_as_clean(utf16(&text, u16::to_le_bytes));
-        assert_as_clean(utf16(&text, u16::to_be_bytes));
+        let marked = format!("\u{feff}{text}");
+        assert_as_clean(&marked);
+        assert_as_clean(utf16(&marked, u16::to_le_bytes));
+        assert_as_clean(utf16(&marked, u16::to_be_bytes));
     }
-    assert_as_clean(
-        encoding_rs::WINDOWS_1250.encode(&CLEAN.replace("pm10", "pył zawieszony PM10")).0,
-    );
 
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     gzip.write_all(CLEAN.as_bytes()).unwrap();
@@ -74,6 +73,25 @@ fn encodings_and_packing_change_nothing() {
     zip.start_file("hourly.csv", zip::write::SimpleFileOptions::default()).unwrap();
     zip.write_all(CLEAN.as_bytes()).unwrap();
     assert_as_clean(zip.finish().unwrap().into_inner());
+}
+
+#[test]
+fn an_encoding_in_doubt_draws_a_message_and_the_option_settles_it() {
+    let polish = CLEAN.replace("pm10", "pył zawieszony PM10");
+    let code_page = encoding_rs::WINDOWS_1250.encode(&polish).0;
+    let unmarked: Vec<_> = CLEAN.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    plain(&code_page).assert_warns("is not UTF-8 and is read as");
+    with(&code_page, &options(|it| it.encoding = Some(encoding_rs::UTF_8)))
+        .assert_warns("not valid UTF-8");
+    assert_refused(&unmarked, &ReadOptions::default(), &["--encoding utf-16le"]);
+
+    for (bytes, encoding) in
+        [(&*code_page, encoding_rs::WINDOWS_1250), (&*unmarked, encoding_rs::UTF_16LE)]
+    {
+        let files = with(bytes, &options(|it| it.encoding = Some(encoding)));
+        assert_eq!(files.values(), ["Żywiec/PM10/1h [12.5, 1007]"]);
+        assert_eq!(files.warnings, [""; 0]);
+    }
 }
 
 #[test]
