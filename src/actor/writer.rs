@@ -56,8 +56,11 @@ fn write(
     metrics: &Metrics,
 ) -> Result<()> {
     loop {
-        let next =
-            if store.tidy()? { batches.try_recv() } else { batches.recv().map_err(Into::into) };
+        let next = if store.compact_step()? {
+            batches.try_recv()
+        } else {
+            batches.recv().map_err(Into::into)
+        };
         let records = match next {
             Ok(records) => records,
             Err(TryRecvError::Empty) => continue,

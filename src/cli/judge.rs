@@ -8,7 +8,7 @@ use std::{
 
 use super::{Failure, connect::ServerFlags, quantity};
 use crate::{
-    judge::{Problem, Verdict, find_cases},
+    judge::{CaseVerdict, Problem, find_cases},
     report::{Cell, Format, Table},
 };
 
@@ -49,10 +49,10 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
     for case in &cases {
         let (verdict, time) = case.run(&client, args.problem, args.time_limit).await?;
         let (code, detail) = match verdict {
-            Verdict::Accepted => ("AC", None),
-            Verdict::WrongAnswer(detail) => ("WA", Some(detail)),
-            Verdict::RuntimeError(detail) => ("RE", Some(detail)),
-            Verdict::TimeLimitExceeded => ("TLE", None),
+            CaseVerdict::Accepted => ("AC", None),
+            CaseVerdict::WrongAnswer(detail) => ("WA", Some(detail)),
+            CaseVerdict::RuntimeError(detail) => ("RE", Some(detail)),
+            CaseVerdict::TimeLimitExceeded => ("TLE", None),
         };
         accepted += usize::from(code == "AC");
         let time = format!("{}.{}", time.as_millis(), time.subsec_micros() / 100 % 10);

@@ -9,7 +9,7 @@ use std::{
 };
 
 use super::{Failure, connect::ServerFlags};
-use crate::judge::{self, Fault, Lines, Problem};
+use crate::judge::{self, Lines, Problem, SolveError};
 
 /// Print the answers to a judge file (BAJTIOS1, 3 or 4)
 #[derive(clap::Args)]
@@ -34,10 +34,10 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
     };
     let lines =
         file.map(Lines::new).map_err(|error| Failure::refused(format!("{name}: {error}")))?;
-    let live = args.problem == Some(Problem::Online) && !lines.is_regular();
+    let live = args.problem == Some(Problem::OnlineInput) && !lines.is_regular();
     let client = args.server.remote_or_in_process()?;
     let solved = judge::solve(&client, lines, args.problem, live, print).await;
-    solved.map_err(|fault| failure(&name, fault))
+    solved.map_err(|error| failure(&name, error))
 }
 
 /// Without the buffer and the lock of [`io::stdin`].
@@ -55,10 +55,10 @@ pub(super) fn print(answers: &[i64]) -> io::Result<()> {
     io::stdout().write_all(&text)
 }
 
-pub(super) fn failure(input: &impl Display, fault: Fault) -> Failure {
-    match fault {
-        Fault::Input(bad) => Failure::refused(format!("{input}: {bad}")),
-        Fault::Service(error) => error.into(),
-        Fault::Output(error) => error.into(),
+pub(super) fn failure(input: &impl Display, error: SolveError) -> Failure {
+    match error {
+        SolveError::Input(bad) => Failure::refused(format!("{input}: {bad}")),
+        SolveError::Service(error) => error.into(),
+        SolveError::Output(error) => error.into(),
     }
 }

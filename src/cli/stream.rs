@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     client::StreamOptions,
-    judge::{self, BadInput, Fault, Lines, Online},
+    judge::{self, BadInput, Lines, OnlineInput, SolveError},
     model::SeriesName,
 };
 
@@ -50,7 +50,7 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
     let report: fn(&BadInput) = |bad| warn(format!("{STANDARD_INPUT}: {bad}; stored as missing"));
     let on_invalid = args.invalid_as_missing.then_some(report);
     let lines = Lines::new(input);
-    let online = Online { live: !lines.is_regular(), lines, on_invalid };
+    let online = OnlineInput { live: !lines.is_regular(), lines, on_invalid };
 
     let mut options = StreamOptions::default();
     if let Some(position) = args.first_position {
@@ -60,9 +60,9 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
         options = options.give_up_after(patience);
     }
     let stream = args.server.remote()?.observe_series(args.series.as_str(), options).await?;
-    judge::feed(online, stream, print).await.map_err(|fault| match fault {
+    judge::feed(online, stream, print).await.map_err(|error| match error {
         // Quietly, but not with 0: the rest of the input is not stored.
-        Fault::Output(error) if error.kind() == io::ErrorKind::BrokenPipe => Failure::SILENT,
-        fault => failure(&STANDARD_INPUT, fault),
+        SolveError::Output(error) if error.kind() == io::ErrorKind::BrokenPipe => Failure::SILENT,
+        error => failure(&STANDARD_INPUT, error),
     })
 }

@@ -4,7 +4,7 @@ use super::MISSING;
 
 /// A value is `base + offset × 10^exponent`. The least value has offset 1, and [`MISSING`] has 0.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Grid {
+pub(crate) struct Quantizer {
     base: i64,
     unit: u64,
     exponent: u32,
@@ -19,7 +19,7 @@ pub(crate) struct Grid {
 const MAX_EXPONENT: u32 = 9;
 const INVERSE_OF_FIVE: u64 = 0xcccc_cccc_cccc_cccd;
 
-impl Grid {
+impl Quantizer {
     /// The coarsest grid that holds all of `values`.
     pub(crate) fn of(values: &[i64]) -> Self {
         let (mut least, mut greatest) = (i64::MAX, MISSING);
@@ -133,7 +133,7 @@ mod tests {
         for exponent in 0..=MAX_EXPONENT {
             let unit = 10_i64.pow(exponent);
             let most = ((1 << 61) - 1) / unit;
-            let grid = Grid::new(-most * unit, most * unit, exponent);
+            let grid = Quantizer::new(-most * unit, most * unit, exponent);
             let points = (0..2_000).map(|_| rng.i64(-most..=most)).chain([-most, 0, most]);
             let near = points.flat_map(|point| [-1, 0, 1].map(|off| point * unit + off));
             for threshold in near.chain([i64::MIN, grid.base, i64::MAX]) {

@@ -1,13 +1,13 @@
 //! Which values a stretch of the sequence holds, and how often.
 
-use super::{grid::Grid, kernel::Kernel, packed::Packed};
+use super::{grid::Quantizer, kernel::Kernel, packed::PackedInts};
 
 /// Gives each value a code, in order, with 0 for missing, and counts the codes.
 ///
 /// Where the values fill much of their grid, a code is the offset itself. Otherwise it is the
 /// value's rank among the distinct ones, so there are never many more codes than values.
 pub(super) struct Histogram {
-    grid: Grid,
+    grid: Quantizer,
     dictionary: Option<Dictionary>,
     /// Entry `c` is how many values have a code above `c`. The last entry is 0.
     above: Box<[u32]>,
@@ -19,7 +19,7 @@ const GRID_POINTS_PER_VALUE: u64 = 4;
 impl Histogram {
     /// The histogram of `values`, and their codes. There must be fewer than 2¹⁶ − 1 of them.
     pub(super) fn with_codes(values: &[i64]) -> (Self, Vec<u16>) {
-        let grid = Grid::of(values);
+        let grid = Quantizer::of(values);
         let offsets = values.iter().map(|&value| grid.offset(value));
         let roomy = (GRID_POINTS_PER_VALUE * values.len() as u64).min(u64::from(u16::MAX) - 1);
         let (dictionary, largest_code, codes): (_, _, Vec<u16>) = if grid.largest_offset() <= roomy
@@ -43,7 +43,7 @@ impl Histogram {
 
     /// The histogram of all that `parts` count.
     pub(super) fn merged(parts: &[&Self]) -> Self {
-        let grid = parts.iter().fold(Grid::empty(), |grid, part| grid.union(part.grid));
+        let grid = parts.iter().fold(Quantizer::empty(), |grid, part| grid.union(part.grid));
         let codes: usize = parts.iter().map(|part| part.above.len()).sum();
         let mut cursors: Vec<_> = parts.iter().map(|part| part.entries(grid).peekable()).collect();
         if grid.largest_offset() <= 2 * codes as u64 {
@@ -64,7 +64,7 @@ impl Histogram {
 
     /// An upper bound on the memory of `groups` histograms that merge `parts` between them.
     pub(super) fn merged_bytes<'a>(parts: impl Iterator<Item = &'a Self>, groups: usize) -> usize {
-        let (grid, codes) = parts.fold((Grid::empty(), 0), |(grid, codes), part| {
+        let (grid, codes) = parts.fold((Quantizer::empty(), 0), |(grid, codes), part| {
             (grid.union(part.grid), codes + part.above.len() as u64)
         });
         let key_bytes = if u32::try_from(grid.largest_offset()).is_ok() { 4 } else { 8 };
@@ -72,7 +72,7 @@ impl Histogram {
         on_grid.min(codes * (key_bytes + 5)) as usize
     }
 
-    fn from_counts(grid: Grid, dictionary: Option<Dictionary>, mut counts: Vec<u32>) -> Self {
+    fn from_counts(grid: Quantizer, dictionary: Option<Dictionary>, mut counts: Vec<u32>) -> Self {
         let mut above = 0;
         for entry in counts.iter_mut().rev() {
             above += std::mem::replace(entry, above);
@@ -81,7 +81,7 @@ impl Histogram {
     }
 
     /// Each value that occurs, ascending, as its offset on `grid` and its count.
-    fn entries(&self, grid: Grid) -> impl Iterator<Item = (u64, u32)> {
+    fn entries(&self, grid: Quantizer) -> impl Iterator<Item = (u64, u32)> {
         let counts = self.above.windows(2).map(|pair| pair[0] - pair[1]).enumerate();
         counts.filter(|&(_, count)| count > 0).map(move |(rank, count)| {
             let offset = match &self.dictionary {
@@ -93,7 +93,7 @@ impl Histogram {
     }
 
     #[inline(always)]
-    pub(super) fn grid(&self) -> Grid {
+    pub(super) fn grid(&self) -> Quantizer {
         self.grid
     }
 
@@ -114,17 +114,17 @@ impl Histogram {
 
     /// The first half of [`Self::floor_code`].
     #[inline(always)]
-    pub(super) fn bucket(&self, threshold: i64) -> Bucket {
+    pub(super) fn bucket(&self, threshold: i64) -> DictionaryProbe {
         let offset = self.grid.floor_offset(threshold);
         match &self.dictionary {
             Some(dictionary) => dictionary.bucket(offset),
-            None => Bucket { offset, start: 0, end: 0 },
+            None => DictionaryProbe { offset, start: 0, end: 0 },
         }
     }
 
     /// The second half of [`Self::floor_code`].
     #[inline(always)]
-    pub(super) fn search(&self, bucket: Bucket) -> usize {
+    pub(super) fn search(&self, bucket: DictionaryProbe) -> usize {
         match &self.dictionary {
             Some(dictionary) => dictionary.rank(bucket),
             None => bucket.offset as usize,
@@ -160,7 +160,7 @@ impl Histogram {
 /// Distinct offsets in order. A directory by their top bits narrows the binary search, mostly to
 /// one cache line.
 struct Dictionary {
-    offsets: Packed,
+    offsets: PackedInts,
     /// Entry `b` is how many offsets are below `b << shift`.
     directory: Box<[u32]>,
     shift: u32,
@@ -168,7 +168,7 @@ struct Dictionary {
 
 /// An offset, and the stretch of a dictionary in which to look for it.
 #[derive(Clone, Copy)]
-pub(super) struct Bucket {
+pub(super) struct DictionaryProbe {
     offset: u64,
     start: u32,
     end: u32,
@@ -190,19 +190,19 @@ impl Dictionary {
             below += *entry;
             *entry = below;
         }
-        Self { offsets: Packed::of(distinct), directory: directory.into(), shift }
+        Self { offsets: PackedInts::of(distinct), directory: directory.into(), shift }
     }
 
     /// `offset` is at most the largest.
     #[inline(always)]
-    fn bucket(&self, offset: u64) -> Bucket {
+    fn bucket(&self, offset: u64) -> DictionaryProbe {
         let at = (offset >> self.shift) as usize;
-        Bucket { offset, start: self.directory[at], end: self.directory[at + 1] }
+        DictionaryProbe { offset, start: self.directory[at], end: self.directory[at + 1] }
     }
 
     /// How many offsets are at most the one that `bucket` was found for.
     #[inline(always)]
-    fn rank(&self, Bucket { offset, start, end }: Bucket) -> usize {
+    fn rank(&self, DictionaryProbe { offset, start, end }: DictionaryProbe) -> usize {
         start as usize + self.offsets.count_at_most(start as usize..end as usize, offset)
     }
 

@@ -5,7 +5,7 @@
 /// Sixty-four symbols in one cache line.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-pub(super) struct Block(pub(super) [u8; 64]);
+pub(super) struct SymbolBlock(pub(super) [u8; 64]);
 
 /// One bit for each symbol of a block, the first in the lowest bit.
 #[derive(Debug, PartialEq, Eq)]
@@ -15,7 +15,7 @@ pub(super) struct Masks {
 }
 
 pub(super) trait Kernel: Copy {
-    fn compare(self, block: &Block, symbol: u8) -> Masks;
+    fn compare(self, block: &SymbolBlock, symbol: u8) -> Masks;
 
     /// Starts to bring an item into the cache, if the processor can be told to.
     #[inline(always)]
@@ -24,13 +24,13 @@ pub(super) trait Kernel: Copy {
 
 /// Work that is compiled once for each kernel. `run`, and all it calls, must be inlined, so that
 /// it inherits the processor features of [`dispatch`]'s choice.
-pub(super) trait Task {
+pub(super) trait KernelTask {
     type Output;
     fn run(self, kernel: impl Kernel) -> Self::Output;
 }
 
 #[inline]
-pub(super) fn dispatch<T: Task>(task: T) -> T::Output {
+pub(super) fn dispatch<T: KernelTask>(task: T) -> T::Output {
     #[cfg(target_arch = "x86_64")]
     if let Some(kernel) = avx2::Avx2::detect() {
         return kernel.run(task);
@@ -39,7 +39,7 @@ pub(super) fn dispatch<T: Task>(task: T) -> T::Output {
 }
 
 #[inline(never)]
-pub(super) fn run_portable<T: Task>(task: T) -> T::Output {
+pub(super) fn run_portable<T: KernelTask>(task: T) -> T::Output {
     task.run(Portable)
 }
 
@@ -48,7 +48,7 @@ struct Portable;
 
 impl Kernel for Portable {
     #[inline(always)]
-    fn compare(self, block: &Block, symbol: u8) -> Masks {
+    fn compare(self, block: &SymbolBlock, symbol: u8) -> Masks {
         Masks {
             at_least: to_bits(&block.0.map(|s| u8::from(s >= symbol))),
             equal: to_bits(&block.0.map(|s| u8::from(s == symbol))),
@@ -71,7 +71,7 @@ mod avx2 {
         _mm256_movemask_epi8, _mm256_set1_epi8,
     };
 
-    use super::{Block, Kernel, Masks, Task};
+    use super::{Kernel, KernelTask, Masks, SymbolBlock};
 
     /// Exists only if the processor has AVX2, BMI1, BMI2 and POPCNT.
     #[derive(Clone, Copy)]
@@ -88,9 +88,9 @@ mod avx2 {
         }
 
         #[inline]
-        pub(super) fn run<T: Task>(self, task: T) -> T::Output {
+        pub(super) fn run<T: KernelTask>(self, task: T) -> T::Output {
             #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
-            fn with_features<T: Task>(kernel: Avx2, task: T) -> T::Output {
+            fn with_features<T: KernelTask>(kernel: Avx2, task: T) -> T::Output {
                 task.run(kernel)
             }
             // SAFETY: `self` shows that the processor has these features.
@@ -100,7 +100,7 @@ mod avx2 {
 
     impl Kernel for Avx2 {
         #[inline(always)]
-        fn compare(self, block: &Block, symbol: u8) -> Masks {
+        fn compare(self, block: &SymbolBlock, symbol: u8) -> Masks {
             // SAFETY: `self` shows that the processor has AVX2.
             unsafe { compare(block, symbol) }
         }
@@ -114,7 +114,7 @@ mod avx2 {
 
     #[inline]
     #[target_feature(enable = "avx2")]
-    fn compare(block: &Block, symbol: u8) -> Masks {
+    fn compare(block: &SymbolBlock, symbol: u8) -> Masks {
         let [a, b]: [__m256i; 2] = bytemuck::cast(block.0);
         let symbol = _mm256_set1_epi8(symbol as i8);
         let same = |x, y| u64::from(_mm256_movemask_epi8(_mm256_cmpeq_epi8(x, y)) as u32);
@@ -130,9 +130,9 @@ mod avx2 {
 mod tests {
     use super::*;
 
-    struct Compare(Block, u8);
+    struct Compare(SymbolBlock, u8);
 
-    impl Task for Compare {
+    impl KernelTask for Compare {
         type Output = Masks;
         fn run(self, kernel: impl Kernel) -> Masks {
             kernel.compare(&self.0, self.1)
@@ -143,7 +143,7 @@ mod tests {
     fn the_chosen_kernel_and_its_portable_twin_give_the_defined_masks() {
         let mut rng = fastrand::Rng::with_seed(1);
         for symbol in (0..=255).cycle().take(2_048) {
-            let block = Block(std::array::from_fn(|_| rng.u8(..)));
+            let block = SymbolBlock(std::array::from_fn(|_| rng.u8(..)));
             let bits = |test: fn(&u8, &u8) -> bool| {
                 (0..64).map(|i| u64::from(test(&block.0[i], &symbol)) << i).sum()
             };

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Totals, histogram::Histogram, kernel::Kernel, level::Level, packed::Packed};
+use super::{Totals, histogram::Histogram, kernel::Kernel, level::Level, packed::PackedInts};
 
 /// Positions, codes and ranks inside a leaf all fit 16 bits.
 pub(super) const MAX_VALUES: usize = 65_000;
@@ -11,7 +11,7 @@ pub(super) struct Leaf {
     len: usize,
     histogram: Histogram,
     /// Prefix sums of the offsets. Their differences give the values back.
-    sums: Packed,
+    sums: PackedInts,
     low_bits: u32,
     /// The codes' high parts, in the order of their positions.
     high: Level,
@@ -37,9 +37,9 @@ impl Leaf {
         let grid = histogram.grid();
         let bound = u128::from(grid.largest_offset()) * values.len() as u128;
         let sums = if histogram.is_on_grid() {
-            Packed::prefix_sums(codes.iter().map(|&code| code.into()), bound)
+            PackedInts::prefix_sums(codes.iter().map(|&code| code.into()), bound)
         } else {
-            Packed::prefix_sums(values.iter().map(|&value| grid.offset(value)), bound)
+            PackedInts::prefix_sums(values.iter().map(|&value| grid.offset(value)), bound)
         };
 
         // A query asks for the codes that are at least some code, up to one past the largest.

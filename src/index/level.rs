@@ -1,6 +1,6 @@
 //! One level of a wavelet matrix: rank over a sequence of byte symbols.
 
-use super::kernel::{Block, Kernel};
+use super::kernel::{Kernel, SymbolBlock};
 
 /// Fewer than 2¹⁶ symbols, so that ranks are exact in wrapping 16-bit arithmetic.
 ///
@@ -8,7 +8,7 @@ use super::kernel::{Block, Kernel};
 /// block counts on from the row before it, and an odd block counts back from the row after it.
 pub(super) struct Level {
     /// Padded with zeros, and with a block for the position just past the end.
-    blocks: Box<[Block]>,
+    blocks: Box<[SymbolBlock]>,
     /// Entry `s` of row `r` is how many of the first `128 r` symbols are at least `s`.
     rows: Box<[u16]>,
     row_len: usize,
@@ -22,12 +22,12 @@ pub(super) struct Ranks {
 
 impl Level {
     /// Empty blocks for `len` symbols.
-    pub(super) fn blocks_for(len: usize) -> Box<[Block]> {
-        vec![Block([0; 64]); len / 64 + 1].into()
+    pub(super) fn blocks_for(len: usize) -> Box<[SymbolBlock]> {
+        vec![SymbolBlock([0; 64]); len / 64 + 1].into()
     }
 
     /// No symbol in `blocks`, and none that is asked about, may be above `largest`.
-    pub(super) fn new(blocks: Box<[Block]>, largest: u8) -> Self {
+    pub(super) fn new(blocks: Box<[SymbolBlock]>, largest: u8) -> Self {
         let row_len = usize::from(largest) + 2;
         let mut rows = vec![0_u16; (blocks.len() / 2 + 1) * row_len];
         // Two tallies, so that a run of one symbol does not wait on a single counter.

@@ -20,10 +20,10 @@ mod tests;
 
 use std::{ops::Range, sync::Arc};
 
-pub(crate) use grid::Grid;
-use kernel::{Kernel, Task};
-use spine::{Cover, Spine};
-use staged::Staged;
+pub(crate) use grid::Quantizer;
+use kernel::{Kernel, KernelTask};
+use spine::{LeafRange, Spine};
+use staged::StagedQueries;
 
 /// Takes a position, is above nothing and is in no sum.
 pub(crate) const MISSING: i64 = i64::MIN;
@@ -112,7 +112,7 @@ impl Index {
     /// How many values in `range` are strictly above `threshold`.
     pub(crate) fn count_above(&self, range: Range<usize>, threshold: i64) -> usize {
         struct Count<'a>(&'a Index, Range<usize>, i64);
-        impl Task for Count<'_> {
+        impl KernelTask for Count<'_> {
             type Output = usize;
             #[inline(always)]
             fn run(self, kernel: impl Kernel) -> usize {
@@ -130,7 +130,7 @@ impl Index {
     /// [`Self::count_above`] for each range and threshold.
     pub(crate) fn count_each_above(&self, queries: &[(Range<usize>, i64)]) -> Vec<usize> {
         struct Counts<'a>(&'a Index, &'a [(Range<usize>, i64)]);
-        impl Task for Counts<'_> {
+        impl KernelTask for Counts<'_> {
             type Output = Vec<usize>;
             #[inline(always)]
             fn run(self, kernel: impl Kernel) -> Vec<usize> {
@@ -160,7 +160,7 @@ impl Index {
     /// How many values in `range` are above their own mean, and the totals behind that mean.
     pub(crate) fn count_above_mean(&self, range: Range<usize>) -> (usize, Totals) {
         struct AboveMean<'a>(&'a Index, Range<usize>);
-        impl Task for AboveMean<'_> {
+        impl KernelTask for AboveMean<'_> {
             type Output = (usize, Totals);
             #[inline(always)]
             fn run(self, kernel: impl Kernel) -> Self::Output {
@@ -201,9 +201,9 @@ impl Index {
         queries: &[(Range<usize>, i64)],
         counts: &mut [usize],
     ) {
-        let mut staged = Staged::for_queries(queries.len());
+        let mut staged = StagedQueries::for_queries(queries.len());
         for (queries, counts) in
-            queries.chunks(Staged::QUERIES).zip(counts.chunks_mut(Staged::QUERIES))
+            queries.chunks(StagedQueries::QUERIES).zip(counts.chunks_mut(StagedQueries::QUERIES))
         {
             for (at, (range, threshold)) in queries.iter().enumerate() {
                 let parts = self.split(range.clone());
@@ -217,14 +217,14 @@ impl Index {
     }
 
     #[inline(always)]
-    fn split(&self, range: Range<usize>) -> Parts<'_> {
+    fn split(&self, range: Range<usize>) -> SplitRange<'_> {
         let sealed = match &self.spine {
             Some(spine) if range.start < range.end.min(spine.len()) => {
                 Some(spine.cover(range.start..range.end.min(spine.len())))
             }
             _ => None,
         };
-        Parts { sealed, tail: self.in_tail(&range) }
+        SplitRange { sealed, tail: self.in_tail(&range) }
     }
 
     #[inline(always)]
@@ -235,12 +235,12 @@ impl Index {
 }
 
 /// The part of a range that lies in leaves, unless it is empty, and the part in the tail.
-struct Parts<'a> {
-    sealed: Option<Cover<'a>>,
+struct SplitRange<'a> {
+    sealed: Option<LeafRange<'a>>,
     tail: &'a [i64],
 }
 
-impl Parts<'_> {
+impl SplitRange<'_> {
     #[inline(always)]
     fn count_in_tail(&self, threshold: i64) -> usize {
         let mut count = 0;

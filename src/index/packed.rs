@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-pub(super) enum Packed {
+pub(super) enum PackedInts {
     U32(Box<[u32]>),
     U64(Box<[u64]>),
     U128(Box<[u128]>),
@@ -11,14 +11,14 @@ pub(super) enum Packed {
 macro_rules! on_items {
     ($packed:expr, $items:ident => $body:expr) => {
         match $packed {
-            Packed::U32($items) => $body,
-            Packed::U64($items) => $body,
-            Packed::U128($items) => $body,
+            PackedInts::U32($items) => $body,
+            PackedInts::U64($items) => $body,
+            PackedInts::U128($items) => $body,
         }
     };
 }
 
-impl Packed {
+impl PackedInts {
     pub(super) fn of(ascending: &[u64]) -> Self {
         if ascending.last().is_none_or(|&last| u32::try_from(last).is_ok()) {
             Self::U32(ascending.iter().map(|&item| item as u32).collect())

@@ -202,10 +202,10 @@ impl Spine {
 
     /// `range` is not empty.
     #[inline(always)]
-    pub(super) fn cover(&self, range: Range<usize>) -> Cover<'_> {
+    pub(super) fn cover(&self, range: Range<usize>) -> LeafRange<'_> {
         let (first, last) = (self.leaf_at(range.start), self.leaf_at(range.end - 1));
         let (start, end) = (range.start - self.starts[first], range.end - self.starts[last]);
-        Cover { spine: self, first, start, last, end }
+        LeafRange { spine: self, first, start, last, end }
     }
 
     /// The histogram that covers the most of `leaves` from the first on, and how many that is.
@@ -226,7 +226,7 @@ impl Spine {
 
 /// A range as the leaves hold it: from `start` in the `first` to `end` in the `last`.
 #[derive(Clone, Copy)]
-pub(super) struct Cover<'a> {
+pub(super) struct LeafRange<'a> {
     spine: &'a Spine,
     first: usize,
     start: usize,
@@ -234,7 +234,7 @@ pub(super) struct Cover<'a> {
     end: usize,
 }
 
-impl<'a> Cover<'a> {
+impl<'a> LeafRange<'a> {
     /// The part in the first leaf.
     #[inline(always)]
     pub(super) fn head(self) -> (&'a Leaf, Range<usize>) {

@@ -6,14 +6,14 @@
 use std::ops::Range;
 
 use super::{
-    histogram::{Bucket, Histogram},
+    histogram::{DictionaryProbe, Histogram},
     kernel::Kernel,
     leaf::{Descent, Leaf},
-    spine::Cover,
+    spine::LeafRange,
 };
 
-pub(super) struct Staged<'a> {
-    ends: Vec<End<'a>>,
+pub(super) struct StagedQueries<'a> {
+    ends: Vec<RangeEnd<'a>>,
     wholes: Vec<Lookup<'a>>,
 }
 
@@ -21,19 +21,19 @@ pub(super) struct Staged<'a> {
 struct Lookup<'a> {
     query: usize,
     histogram: &'a Histogram,
-    bucket: Bucket,
+    bucket: DictionaryProbe,
     code: usize,
 }
 
 /// A part of a leaf at one end of a query's range.
-struct End<'a> {
+struct RangeEnd<'a> {
     lookup: Lookup<'a>,
     leaf: &'a Leaf,
     range: Range<usize>,
     descent: Descent,
 }
 
-impl<'a> Staged<'a> {
+impl<'a> StagedQueries<'a> {
     /// How many queries to add before counting them.
     pub(super) const QUERIES: usize = 32;
 
@@ -43,7 +43,7 @@ impl<'a> Staged<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn add(&mut self, query: usize, cover: Cover<'a>, threshold: i64) {
+    pub(super) fn add(&mut self, query: usize, cover: LeafRange<'a>, threshold: i64) {
         let lookup = |histogram: &'a Histogram| Lookup {
             query,
             histogram,
@@ -51,7 +51,7 @@ impl<'a> Staged<'a> {
             code: 0,
         };
         for (leaf, range) in [Some(cover.head()), cover.foot()].into_iter().flatten() {
-            self.ends.push(End {
+            self.ends.push(RangeEnd {
                 lookup: lookup(leaf.histogram()),
                 leaf,
                 range,
@@ -66,7 +66,7 @@ impl<'a> Staged<'a> {
     /// Adds each query's count to its entry, and forgets the queries.
     #[inline(always)]
     pub(super) fn count_into(&mut self, kernel: impl Kernel, counts: &mut [usize]) {
-        for End { lookup, leaf, range, .. } in &mut self.ends {
+        for RangeEnd { lookup, leaf, range, .. } in &mut self.ends {
             lookup.code = lookup.histogram.search(lookup.bucket);
             leaf.prefetch_descent(kernel, range.clone(), lookup.code + 1);
         }

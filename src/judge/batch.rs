@@ -6,7 +6,7 @@ use super::{
     BadInput, Lines,
     days::{all_plain_days, day, plain_day},
     lines::LINE_BYTES,
-    tokens::{Head, Plain, decimal, expected, integer, plain_line, split},
+    tokens::{PlainNumber, WordPrefix, decimal, expected, integer, plain_line, split},
 };
 use crate::{
     client::RangeQuery,
@@ -16,14 +16,14 @@ use crate::{
 /// A count in the file is trusted for this many items. Past it a list grows with what is read.
 const RESERVED_ITEMS: u64 = 100_000;
 
-pub(super) struct Means {
+pub(super) struct MeansFile {
     /// Each day's sum, and its number of points.
     pub(super) days: Vec<(Decimal, u32)>,
     pub(super) threshold: Decimal,
     pub(super) ranges: Vec<RangeInclusive<u64>>,
 }
 
-pub(super) struct Thresholds {
+pub(super) struct ThresholdsFile {
     pub(super) values: Vec<Decimal>,
     pub(super) queries: Vec<RangeQuery>,
 }
@@ -39,7 +39,7 @@ fn line<T>(
         Some(line) => parse(line),
         None => Err(format!("expected {} after this line, found the end of the file", what())),
     };
-    parsed.map_err(|message| lines.fault(message))
+    parsed.map_err(|message| lines.error(message))
 }
 
 fn count(lines: &mut Lines, what: &str) -> Result<u64, BadInput> {
@@ -50,7 +50,7 @@ fn count(lines: &mut Lines, what: &str) -> Result<u64, BadInput> {
 /// take goes to `parse`, which gives the same query or the error.
 fn queries<T, const N: usize>(
     lines: &mut Lines,
-    plain: impl Fn([Plain; N]) -> Option<T>,
+    plain: impl Fn([PlainNumber; N]) -> Option<T>,
     parse: impl Fn(&[u8]) -> Result<T, String>,
 ) -> Result<Vec<T>, BadInput> {
     let count = count(lines, "the number of queries")?;
@@ -67,7 +67,7 @@ fn queries<T, const N: usize>(
     }
     let end = format!("the end of the file after {count} queries");
     match lines.next()?.map(|extra| expected(&end, extra)) {
-        Some(message) => Err(lines.fault(message)),
+        Some(message) => Err(lines.error(message)),
         None => Ok(queries),
     }
 }
@@ -78,7 +78,7 @@ fn within(first: u64, last: u64, len: u64) -> Option<RangeInclusive<u64>> {
 }
 
 #[inline]
-fn plain_range(a: Plain, b: Plain, len: u64) -> Option<RangeInclusive<u64>> {
+fn plain_range(a: PlainNumber, b: PlainNumber, len: u64) -> Option<RangeInclusive<u64>> {
     within(a.number, b.number, len).filter(|_| !a.has_point && !b.has_point)
 }
 
@@ -87,7 +87,7 @@ fn range(a: &[u8], b: &[u8], len: u64) -> Result<RangeInclusive<u64>, String> {
         .ok_or_else(|| expected(&format!("a range with 1 <= a <= b <= {len}"), &[a, b].join(&b' ')))
 }
 
-pub(super) fn means(lines: &mut Lines) -> Result<Means, BadInput> {
+pub(super) fn means(lines: &mut Lines) -> Result<MeansFile, BadInput> {
     const HEADER: &str = "`n m p`: days, points and the limit";
     let (len, points, threshold) = line(
         lines,
@@ -116,16 +116,17 @@ pub(super) fn means(lines: &mut Lines) -> Result<Means, BadInput> {
     let days = sums.into_iter().map(|sum| (whole(sum), points as u32)).collect();
     let parse = |line: &[u8]| split(line, "a query `a b`").and_then(|[a, b]| range(a, b, len));
     let ranges = queries(lines, |[a, b]| plain_range(a, b, len), parse)?;
-    Ok(Means { days, threshold, ranges })
+    Ok(MeansFile { days, threshold, ranges })
 }
 
-pub(super) fn thresholds(lines: &mut Lines) -> Result<Thresholds, BadInput> {
+pub(super) fn thresholds(lines: &mut Lines) -> Result<ThresholdsFile, BadInput> {
     let len = count(lines, "the number of readings")?;
     let mut values = Vec::with_capacity(len.min(RESERVED_ITEMS) as usize);
     while (values.len() as u64) < len {
         let before = values.len();
         let left = usize::try_from(len - before as u64).unwrap_or(usize::MAX);
-        values.extend(lines.unread().as_chunks().0.iter().take(left).map_while(Head::reading));
+        values
+            .extend(lines.unread().as_chunks().0.iter().take(left).map_while(WordPrefix::reading));
         lines.skip(values.len() - before, 6 * (values.len() - before));
         if values.len() == before {
             let what = || format!("reading {} of {len}", before + 1);
@@ -133,12 +134,12 @@ pub(super) fn thresholds(lines: &mut Lines) -> Result<Thresholds, BadInput> {
             values.push(line(lines, what, parse)?);
         }
     }
-    let plain = |[a, b, p]: [Plain; 3]| {
+    let plain = |[a, b, p]: [PlainNumber; 3]| {
         Some(RangeQuery::new(plain_range(a, b, len).filter(|_| p.has_point)?, p.thousandths()))
     };
     let queries = queries(lines, plain, |line| {
         let [a, b, p] = split(line, "a query `a b p`")?;
         Ok(RangeQuery::new(range(a, b, len)?, decimal(p, "a limit")?))
     })?;
-    Ok(Thresholds { values, queries })
+    Ok(ThresholdsFile { values, queries })
 }

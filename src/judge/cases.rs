@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{
-    BadInput, Fault, Lines, Problem, detect, solve,
+    BadInput, Lines, Problem, SolveError, detect, solve,
     tokens::{integer, words},
 };
 use crate::{
@@ -22,7 +22,7 @@ pub(crate) struct Case {
     answers: Option<PathBuf>,
 }
 
-pub(crate) enum Verdict {
+pub(crate) enum CaseVerdict {
     Accepted,
     WrongAnswer(String),
     RuntimeError(String),
@@ -64,7 +64,7 @@ impl Case {
         client: &Client,
         problem: Option<Problem>,
         time_limit: Duration,
-    ) -> Result<(Verdict, Duration), Error> {
+    ) -> Result<(CaseVerdict, Duration), Error> {
         let (started, mut got) = (Instant::now(), Vec::new());
         let solving = async {
             let take = |answers: &[i64]| {
@@ -77,21 +77,21 @@ impl Case {
         let time = started.elapsed();
         let unusable = [Reason::Unavailable, Reason::Unauthenticated];
         let verdict = match solved {
-            Ok(Err(Fault::Service(error))) if unusable.contains(&error.reason()) => {
+            Ok(Err(SolveError::Service(error))) if unusable.contains(&error.reason()) => {
                 return Err(error);
             }
-            Ok(Err(fault)) => Verdict::RuntimeError(fault.to_string()),
+            Ok(Err(error)) => CaseVerdict::RuntimeError(error.to_string()),
             Ok(Ok(())) if time <= time_limit => {
-                self.compare(&got, problem).unwrap_or_else(|fault| {
-                    Verdict::RuntimeError(format!("the expected answers: {fault}"))
+                self.compare(&got, problem).unwrap_or_else(|error| {
+                    CaseVerdict::RuntimeError(format!("the expected answers: {error}"))
                 })
             }
-            _ => Verdict::TimeLimitExceeded,
+            _ => CaseVerdict::TimeLimitExceeded,
         };
         Ok((verdict, time))
     }
 
-    fn compare(&self, got: &[i64], problem: Option<Problem>) -> Result<Verdict, BadInput> {
+    fn compare(&self, got: &[i64], problem: Option<Problem>) -> Result<CaseVerdict, BadInput> {
         let absent = || io::Error::other("found no X.out, X.ans or ../out/X.out for this X.in");
         let mut lines = Lines::new(File::open(self.answers.as_ref().ok_or_else(absent)?)?);
         let (mut index, mut expected) = (0, "nothing".to_owned());
@@ -111,13 +111,15 @@ impl Case {
             }
         }
         if !differs && index == got.len() {
-            return Ok(Verdict::Accepted);
+            return Ok(CaseVerdict::Accepted);
         }
         let got = got.get(index).map_or("nothing".to_owned(), i64::to_string);
         let place =
             self.line_of_query(index, problem)?.map(|line| format!(" (query on line {line})"));
         let (number, place) = (index + 1, place.unwrap_or_default());
-        Ok(Verdict::WrongAnswer(format!("answer {number}{place}: expected {expected}, got {got}")))
+        Ok(CaseVerdict::WrongAnswer(format!(
+            "answer {number}{place}: expected {expected}, got {got}"
+        )))
     }
 
     /// The input is known to be well formed.
@@ -133,7 +135,7 @@ impl Case {
             seen += usize::from(match problem {
                 Problem::Means => words(line).count() == 2,
                 Problem::Thresholds => words(line).count() == 3,
-                Problem::Online => integer(line, "").is_ok(),
+                Problem::OnlineInput => integer(line, "").is_ok(),
             });
             if seen > index {
                 return Ok(Some(lines.number()));

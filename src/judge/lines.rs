@@ -125,7 +125,7 @@ impl Lines {
     }
 
     /// Blames the last line that was read.
-    pub(super) fn fault(&self, message: impl Into<String>) -> BadInput {
+    pub(super) fn error(&self, message: impl Into<String>) -> BadInput {
         BadInput { line: Some(self.number.max(1)), message: message.into() }
     }
 

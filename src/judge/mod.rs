@@ -10,9 +10,9 @@ mod tokens;
 
 use std::{fmt, io};
 
-pub(crate) use cases::{Verdict, find_cases};
+pub(crate) use cases::{CaseVerdict, find_cases};
 pub(crate) use lines::Lines;
-pub(crate) use online::{Online, feed};
+pub(crate) use online::{OnlineInput, feed};
 
 use crate::{client::Client, model::Error};
 
@@ -26,11 +26,11 @@ pub(crate) enum Problem {
     Thresholds,
     /// BAJTIOS4: online, readings above their own mean
     #[value(name = "4")]
-    Online,
+    OnlineInput,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Fault {
+pub(crate) enum SolveError {
     #[error(transparent)]
     Input(#[from] BadInput),
     #[error(transparent)]
@@ -72,17 +72,17 @@ pub(crate) async fn solve(
     problem: Option<Problem>,
     live: bool,
     mut take: impl FnMut(&[i64]) -> io::Result<()>,
-) -> Result<(), Fault> {
+) -> Result<(), SolveError> {
     enum Read {
-        Means(batch::Means),
-        Thresholds(batch::Thresholds),
-        Online(Lines),
+        Means(batch::MeansFile),
+        Thresholds(batch::ThresholdsFile),
+        OnlineInput(Lines),
     }
     let read = tokio::task::spawn_blocking(move || -> Result<Read, BadInput> {
         Ok(match problem.map_or_else(|| detect::problem(&mut lines), Ok)? {
             Problem::Means => Read::Means(batch::means(&mut lines)?),
             Problem::Thresholds => Read::Thresholds(batch::thresholds(&mut lines)?),
-            Problem::Online => Read::Online(lines),
+            Problem::OnlineInput => Read::OnlineInput(lines),
         })
     });
     // The connection is made while the file is read. If that fails, so will the call that matters.
@@ -96,8 +96,8 @@ pub(crate) async fn solve(
             let counts = client.count_values_above(file.values, &file.queries).await?;
             counts.into_iter().map(|count| count.above as i64).collect()
         }
-        Read::Online(lines) => {
-            let online = Online { lines, live, on_invalid: None };
+        Read::OnlineInput(lines) => {
+            let online = OnlineInput { lines, live, on_invalid: None };
             return feed(online, client.observe().await?, take).await;
         }
     };

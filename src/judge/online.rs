@@ -3,7 +3,7 @@
 use std::io;
 
 use super::{
-    BadInput, Fault, Lines, joined,
+    BadInput, Lines, SolveError, joined,
     tokens::{decimal, expected, integer, plain_line},
 };
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
     model::{Burst, BurstQuery, Reading},
 };
 
-pub(crate) struct Online {
+pub(crate) struct OnlineInput {
     pub(crate) lines: Lines,
     /// Whether to end at the `-1` without waiting to see that nothing follows.
     pub(crate) live: bool,
@@ -19,30 +19,30 @@ pub(crate) struct Online {
     pub(crate) on_invalid: Option<fn(&BadInput)>,
 }
 
-enum Step {
+enum OnlineLine {
     Reading(Reading),
     Query(u64),
     End,
 }
 
-fn step(line: &[u8]) -> Result<Step, String> {
+fn step(line: &[u8]) -> Result<OnlineLine, String> {
     const STEP: &str = "a reading with a decimal point, a query k of 0 or more, or -1";
     if line == b"-1" {
-        Ok(Step::End)
+        Ok(OnlineLine::End)
     } else if line.contains(&b'.') || line.contains(&b',') {
-        Ok(Step::Reading(decimal(line, "a reading")?.into()))
+        Ok(OnlineLine::Reading(decimal(line, "a reading")?.into()))
     } else {
-        integer(line, STEP).map(Step::Query)
+        integer(line, STEP).map(OnlineLine::Query)
     }
 }
 
 /// Sends the lines down a stream, and gives the answers to `take` as they come. What comes before
 /// a bad line is still sent, answered and acknowledged.
 pub(crate) async fn feed(
-    mut online: Online,
+    mut online: OnlineInput,
     (sensor, mut answers): (Sensor, Answers),
     mut take: impl FnMut(&[i64]) -> io::Result<()>,
-) -> Result<(), Fault> {
+) -> Result<(), SolveError> {
     let reading = tokio::task::spawn_blocking(move || online.send_all(&sensor));
     while let Some(batch) = answers.next_batch().await? {
         take(&batch)?;
@@ -50,7 +50,7 @@ pub(crate) async fn feed(
     Ok(joined(reading).await?)
 }
 
-impl Online {
+impl OnlineInput {
     /// Whatever is read is sent before waiting for more, so no query waits for later input.
     fn send_all(&mut self, sensor: &Sensor) -> Result<(), BadInput> {
         let runtime = tokio::runtime::Handle::current();
@@ -82,17 +82,17 @@ impl Online {
                 return Ok(false);
             }
             let Some(parsed) = self.lines.next_buffered().map(step) else { return Ok(false) };
-            match (parsed.map_err(|message| self.lines.fault(message)), self.on_invalid) {
-                (Ok(Step::Reading(reading)), _) => burst.readings.push(reading),
-                (Ok(Step::Query(k)), _) => {
+            match (parsed.map_err(|message| self.lines.error(message)), self.on_invalid) {
+                (Ok(OnlineLine::Reading(reading)), _) => burst.readings.push(reading),
+                (Ok(OnlineLine::Query(k)), _) => {
                     burst.queries.push(BurstQuery { k, readings_before: burst.readings.len() });
                 }
-                (Ok(Step::End), _) => return Ok(true),
-                (Err(fault), Some(report)) => {
-                    report(&fault);
+                (Ok(OnlineLine::End), _) => return Ok(true),
+                (Err(error), Some(report)) => {
+                    report(&error);
                     burst.readings.push(Reading::MISSING);
                 }
-                (Err(fault), None) => return Err(fault),
+                (Err(error), None) => return Err(error),
             }
         }
     }
@@ -118,7 +118,7 @@ impl Online {
     fn check_nothing_follows(&mut self) -> Result<(), BadInput> {
         let extra = if self.live { self.lines.next_buffered() } else { self.lines.next()? };
         match extra.map(|extra| expected("the end of the file after -1", extra)) {
-            Some(message) => Err(self.lines.fault(message)),
+            Some(message) => Err(self.lines.error(message)),
             None => Ok(()),
         }
     }

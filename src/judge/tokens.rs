@@ -48,9 +48,9 @@ pub(super) fn decimal(word: &[u8], what: &str) -> Result<Decimal, String> {
 
 /// The first eight bytes of a word and what follows it, the first in the lowest byte.
 #[derive(Clone, Copy)]
-pub(super) struct Head(u64);
+pub(super) struct WordPrefix(u64);
 
-impl Head {
+impl WordPrefix {
     const ONES: u64 = u64::MAX / 0xff;
 
     #[inline]
@@ -89,7 +89,7 @@ impl Head {
     ///
     /// No branch depends on which form it is, since files mix them at random.
     #[inline]
-    pub(super) fn plain(self) -> Option<Plain> {
+    pub(super) fn plain(self) -> Option<PlainNumber> {
         let has_point = (self.0 >> 8) as u8 == b'.';
         let point = u64::from(has_point) * u64::from(b'.' ^ b'0');
         // With the point read as a zero digit, d.ddd is the whole number d0ddd.
@@ -107,7 +107,7 @@ impl Head {
         let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
         let whole = fours.wrapping_mul(10_000 << 32 | 1) >> 32;
         let number = whole - u64::from(has_point) * (self.0 & 0x0f) * 9_000;
-        Some(Plain {
+        Some(PlainNumber {
             has_point,
             ends_line: has_ended,
             number,
@@ -118,18 +118,19 @@ impl Head {
 
 /// A line of `N` plain words at the front of `unread`, and how many bytes it takes.
 #[inline]
-pub(super) fn plain_line<const N: usize>(unread: &[u8]) -> Option<([Plain; N], usize)> {
-    let (mut words, mut bytes) = ([Plain::default(); N], 0);
+pub(super) fn plain_line<const N: usize>(unread: &[u8]) -> Option<([PlainNumber; N], usize)> {
+    let (mut words, mut bytes) = ([PlainNumber::default(); N], 0);
     for (at, word) in words.iter_mut().enumerate() {
-        *word =
-            Head::of(&unread[bytes..])?.plain().filter(|word| word.ends_line == (at == N - 1))?;
+        *word = WordPrefix::of(&unread[bytes..])?
+            .plain()
+            .filter(|word| word.ends_line == (at == N - 1))?;
         bytes += word.bytes;
     }
     Some((words, bytes))
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Plain {
+pub(super) struct PlainNumber {
     pub(super) has_point: bool,
     pub(super) ends_line: bool,
     /// In thousandths if there is a point.
@@ -138,7 +139,7 @@ pub(super) struct Plain {
     pub(super) bytes: usize,
 }
 
-impl Plain {
+impl PlainNumber {
     #[inline]
     pub(super) fn thousandths(&self) -> Decimal {
         Decimal::from_nanos(self.number as i64 * 1_000_000).unwrap_or_default()
@@ -157,10 +158,10 @@ mod tests {
             for _ in 0..rng.usize(1..4) {
                 bytes[rng.usize(..8)] = *rng.choice(b"\n\n\n\r...,- /:\xb0").unwrap();
             }
-            if let Some(reading) = Head::reading(bytes.first_chunk().unwrap()) {
+            if let Some(reading) = WordPrefix::reading(bytes.first_chunk().unwrap()) {
                 assert_eq!((decimal(&bytes[..5], ""), bytes[5]), (Ok(reading), b'\n'));
             }
-            let Some(plain) = Head::of(&bytes).and_then(Head::plain) else { continue };
+            let Some(plain) = WordPrefix::of(&bytes).and_then(WordPrefix::plain) else { continue };
             let (line, _) = bytes.split_at(plain.bytes);
             let word = line.trim_ascii_end();
             assert_eq!(plain.ends_line, line.ends_with(b"\n"));

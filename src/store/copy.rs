@@ -8,19 +8,20 @@ use std::{
 use tempfile::TempDir;
 
 use super::{
-    Folder, Store, fold,
+    Folder, Store,
+    coalesce::cost,
     folder::{io_error, refusal, sync_parent},
 };
 use crate::model::{Record, Result};
 
-/// Records are committed once they weigh this much.
-const BATCH_WEIGHT: usize = 1 << 20;
+/// Records are committed once they cost this much.
+const BATCH_COST: usize = 1 << 20;
 
 /// A folder that gets its name only when it is whole. Dropped before that, it leaves nothing.
 pub(crate) struct NewFolder {
     store: Box<dyn Store>,
     batch: Vec<Record>,
-    batch_weight: usize,
+    batch_cost: usize,
     unfinished: TempDir,
     path: PathBuf,
 }
@@ -39,13 +40,13 @@ impl NewFolder {
             })
             .map_err(io_error(parent))?;
         let store = Folder::lock(unfinished.path())?.open(&mut |_| Ok(()))?;
-        Ok(Self { store, batch: Vec::new(), batch_weight: 0, unfinished, path })
+        Ok(Self { store, batch: Vec::new(), batch_cost: 0, unfinished, path })
     }
 
     pub(crate) fn add(&mut self, record: Record) -> Result<()> {
-        self.batch_weight += size_of::<Record>() + fold::weight(&record);
+        self.batch_cost += size_of::<Record>() + cost(&record);
         self.batch.push(record);
-        if self.batch_weight >= BATCH_WEIGHT { self.commit() } else { Ok(()) }
+        if self.batch_cost >= BATCH_COST { self.commit() } else { Ok(()) }
     }
 
     pub(crate) fn finish(mut self) -> Result<()> {
@@ -58,8 +59,8 @@ impl NewFolder {
 
     fn commit(&mut self) -> Result<()> {
         self.store.commit(&std::mem::take(&mut self.batch))?;
-        self.batch_weight = 0;
-        while self.store.tidy()? {}
+        self.batch_cost = 0;
+        while self.store.compact_step()? {}
         Ok(())
     }
 }

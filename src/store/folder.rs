@@ -10,9 +10,9 @@ use rusqlite::{Connection, OpenFlags, config::DbConfig};
 
 use super::{
     FORMAT_VERSION, Store,
-    mark::{self, Found, Mark},
-    replay::{History, Sink},
-    sqlite::{self, Sqlite},
+    format::mark::{self, MarkFile, MarkState},
+    replay::{RecordSink, ReplayState},
+    sqlite::{self, SqliteStore},
 };
 use crate::model::{Error, Reason, Result};
 
@@ -22,7 +22,7 @@ const PAGE_BYTES: u64 = 4_096;
 /// A folder that this process has to itself, in a format that it knows.
 pub(crate) struct Folder {
     path: PathBuf,
-    mark: Found,
+    mark: MarkState,
     lock: File,
 }
 
@@ -44,8 +44,8 @@ impl Folder {
             }
             TryLockError::Error(error) => io_error(path)(error),
         })?;
-        match Mark::read(path).map_err(io_error(path))? {
-            Found::Newer(version) => Err(refusal(
+        match MarkFile::read(path).map_err(io_error(path))? {
+            MarkState::Newer(version) => Err(refusal(
                 path,
                 &format!(
                     "the data is in format {version}, and this exceed reads up to format {FORMAT_VERSION}; use a newer exceed"
@@ -57,17 +57,17 @@ impl Folder {
 
     /// Gives every stored record to `sink` and returns the store, or refuses a damaged folder
     /// and leaves it as it is.
-    pub(crate) fn open(mut self, sink: Sink<'_>) -> Result<Box<dyn Store>> {
+    pub(crate) fn open(mut self, sink: RecordSink<'_>) -> Result<Box<dyn Store>> {
         if self.is_new() {
-            Mark::create(&self.path).map_err(io_error(&self.path))?;
-            self.mark = Found::Sequence(0);
+            MarkFile::create(&self.path).map_err(io_error(&self.path))?;
+            self.mark = MarkState::Sequence(0);
         }
-        let mut history = History::default();
-        let connection = self.read(&mut history, sink, false);
-        match (connection, history.damage.first()) {
+        let mut state = ReplayState::default();
+        let connection = self.read(&mut state, sink, false);
+        match (connection, state.damage.first()) {
             (Some(connection), None) => {
-                let mark = Mark::open(&self.path).map_err(io_error(&self.path))?;
-                Ok(Box::new(Sqlite::start(connection, mark, self.lock, history)?))
+                let mark = MarkFile::open(&self.path).map_err(io_error(&self.path))?;
+                Ok(Box::new(SqliteStore::start(connection, mark, self.lock, state)?))
             }
             (_, damage) => Err(refusal(
                 &self.path,
@@ -80,47 +80,52 @@ impl Folder {
     }
 
     /// Gives every intact record to `sink`, and returns a description of each damage.
-    pub(crate) fn examine(&self, sink: Sink<'_>) -> Result<Vec<String>> {
+    pub(crate) fn examine(&self, sink: RecordSink<'_>) -> Result<Vec<String>> {
         if self.is_new() {
             return Err(refusal(&self.path, "this is not an exceed data folder"));
         }
-        let mut history = History::default();
-        self.read(&mut history, sink, true);
-        Ok(history.damage)
+        let mut state = ReplayState::default();
+        self.read(&mut state, sink, true);
+        Ok(state.damage)
     }
 
     fn is_new(&self) -> bool {
         let has = |suffix: &str| self.path.join(format!("{DATABASE}{suffix}")).exists();
-        matches!(self.mark, Found::Absent) && !has("") && !has("-wal")
+        matches!(self.mark, MarkState::Absent) && !has("") && !has("-wal")
     }
 
-    /// Notes in `history` all that goes wrong. Only `thorough` reading goes on past damage.
-    fn read(&self, history: &mut History, sink: Sink<'_>, thorough: bool) -> Option<Connection> {
+    /// Notes in `state` all that goes wrong. It stops at the first damage, unless `keep_going`.
+    fn read(
+        &self,
+        state: &mut ReplayState,
+        sink: RecordSink<'_>,
+        keep_going: bool,
+    ) -> Option<Connection> {
         let (committed, unused) = match self.mark {
-            Found::Sequence(sequence) => (sequence, sequence == 0),
+            MarkState::Sequence(sequence) => (sequence, sequence == 0),
             _ => {
-                history.damage.push(format!("{} is missing or unreadable", mark::FILE_NAME));
+                state.damage.push(format!("{} is missing or unreadable", mark::FILE_NAME));
                 (0, false)
             }
         };
         let database = self.path.join(DATABASE);
         // SQLite would take an empty file for a new database, and delete the log beside it.
         if !unused && fs::metadata(&database).map_or(0, |file| file.len()) < PAGE_BYTES {
-            history.damage.push(format!("{DATABASE} is missing or cut short"));
+            state.damage.push(format!("{DATABASE} is missing or cut short"));
             return None;
         }
-        let connection = connect(&database, thorough)
-            .inspect_err(|error| history.damage.push(format!("{DATABASE} does not open: {error}")))
+        let connection = connect(&database, keep_going)
+            .inspect_err(|error| state.damage.push(format!("{DATABASE} does not open: {error}")))
             .ok()?;
         if !(unused && sqlite::is_blank(&connection)) {
-            history.read(&connection, committed, sink, thorough);
+            state.read(&connection, committed, sink, keep_going);
         }
         Some(connection)
     }
 }
 
 /// The connection writes nothing until it is told to, not even when it closes.
-fn connect(database: &Path, thorough: bool) -> rusqlite::Result<Connection> {
+fn connect(database: &Path, keep_going: bool) -> rusqlite::Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE
         | OpenFlags::SQLITE_OPEN_CREATE
         | OpenFlags::SQLITE_OPEN_NO_MUTEX;
@@ -128,7 +133,7 @@ fn connect(database: &Path, thorough: bool) -> rusqlite::Result<Connection> {
     let connection = Connection::open_with_flags(Path::new(".").join(database), flags)?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     // This makes SQLite read a file that is shorter than its header says.
-    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_WRITABLE_SCHEMA, thorough)?;
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_WRITABLE_SCHEMA, keep_going)?;
     connection.pragma_update(None, "locking_mode", "EXCLUSIVE")?;
     Ok(connection)
 }

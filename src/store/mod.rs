@@ -1,13 +1,10 @@
 //! Records to disk and back. `docs/storage.md` describes the format.
 
-mod blob;
-mod bytes;
+mod coalesce;
+mod compact;
 mod copy;
-mod fold;
 mod folder;
-mod gather;
-mod mark;
-mod record;
+mod format;
 mod replay;
 mod sqlite;
 #[cfg(test)]
@@ -15,12 +12,12 @@ mod tests;
 
 pub(crate) use copy::NewFolder;
 pub(crate) use folder::Folder;
-pub(crate) use record::{decode, encode};
+pub(crate) use format::{
+    FORMAT_VERSION,
+    record::{decode, encode},
+};
 
 use crate::model::{Record, Result};
-
-/// Raised whenever an older version could no longer read what this one writes.
-pub(crate) const FORMAT_VERSION: u32 = 1;
 
 /// Where records become durable. Every method may block.
 ///
@@ -30,8 +27,8 @@ pub(crate) trait Store: Send {
     /// Stores all of `records` or none, and returns once they would survive a power cut.
     fn commit(&mut self, records: &[Record]) -> Result<()>;
 
-    /// Does a short step of upkeep, and tells whether there is more.
-    fn tidy(&mut self) -> Result<bool> {
+    /// Does a short step of compaction, and tells whether there is more.
+    fn compact_step(&mut self) -> Result<bool> {
         Ok(false)
     }
 

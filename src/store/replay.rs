@@ -5,45 +5,52 @@ use std::collections::HashMap;
 use rusqlite::{Connection, Row};
 
 use super::{
-    blob::{Batch, Chunk, Manifest},
-    fold,
-    gather::Gathered,
-    record,
+    coalesce::{Coalescer, cost},
+    format::{
+        blob::{ChunkHeader, LogBatch, Manifest},
+        record,
+    },
 };
 use crate::model::{Record, Result, SeriesId};
 
 /// Takes records in order, and refuses one that does not follow from those before.
-pub(super) type Sink<'a> = &'a mut dyn FnMut(Record) -> Result<()>;
+pub(super) type RecordSink<'a> = &'a mut dyn FnMut(Record) -> Result<()>;
 
-/// Records are joined until they hold this many readings. That bounds the memory of a restart,
+/// Records are coalesced until they hold this many readings. That bounds the memory of a restart,
 /// and spares the index many small changes.
-const GATHERED_READINGS: usize = 1 << 18;
+const COALESCED_READINGS: usize = 1 << 18;
 /// After this many unreadable rows in a row, the rest of a table is given up.
 const UNREADABLE_ROWS: u32 = 100_000;
 
 /// What reading a database found.
 #[derive(Default)]
-pub(super) struct History {
+pub(super) struct ReplayState {
     pub(super) manifest: Manifest,
     pub(super) last_sequence: u64,
-    /// The [`fold::weight`] of the log.
-    pub(super) log_weight: usize,
-    /// For the series that an interrupted fold got to, the last batch that their chunks hold.
-    pub(super) ahead: HashMap<SeriesId, u64>,
+    /// The [`cost`] of the log.
+    pub(super) log_cost: usize,
+    /// For the series that an interrupted compaction reached, the last batch that their chunks hold.
+    pub(super) chunked_through: HashMap<SeriesId, u64>,
     pub(super) damage: Vec<String>,
 }
 
 struct Replay<'a> {
-    history: &'a mut History,
-    sink: Sink<'a>,
-    gathered: Gathered,
-    thorough: bool,
+    state: &'a mut ReplayState,
+    sink: RecordSink<'a>,
+    pending: Coalescer,
+    keep_going: bool,
 }
 
-impl History {
-    /// `committed` is the high-water mark. Unless `thorough`, this stops at the first damage.
-    pub(super) fn read(&mut self, db: &Connection, committed: u64, sink: Sink<'_>, thorough: bool) {
-        let mut replay = Replay { history: self, sink, gathered: Gathered::default(), thorough };
+impl ReplayState {
+    /// `committed` is the high-water mark. Unless `keep_going`, this stops at the first damage.
+    pub(super) fn read(
+        &mut self,
+        db: &Connection,
+        committed: u64,
+        sink: RecordSink<'_>,
+        keep_going: bool,
+    ) {
+        let mut replay = Replay { state: self, sink, pending: Coalescer::default(), keep_going };
         replay.structure(db);
         let manifest = replay.manifest(db);
         replay.chunks(db, manifest);
@@ -54,11 +61,11 @@ impl History {
 
 impl Replay<'_> {
     fn note(&mut self, damage: String) {
-        self.history.damage.push(damage);
+        self.state.damage.push(damage);
     }
 
-    fn goes_on(&self) -> bool {
-        self.thorough || self.history.damage.is_empty()
+    fn should_continue(&self) -> bool {
+        self.keep_going || self.state.damage.is_empty()
     }
 
     /// Checksums cannot see a bad free list or index, and those would spoil later writes.
@@ -76,22 +83,23 @@ impl Replay<'_> {
         let manifest = manifest.and_then(|blob| Manifest::unseal(&blob).map_err(|e| e.to_string()));
         let manifest =
             manifest.map_err(|error| self.note(format!("the manifest: {error}"))).ok()?;
-        self.history.manifest = manifest;
+        self.state.manifest = manifest;
         Some(manifest)
     }
 
     /// A series' chunks are added in order and keep their rows, so row order is replay order.
     fn chunks(&mut self, db: &Connection, manifest: Option<Manifest>) {
-        let mut found = Manifest { folded: self.history.manifest.folded, ..Manifest::default() };
+        let mut found =
+            Manifest { compacted: self.state.manifest.compacted, ..Manifest::default() };
         let select = "SELECT id, blob, series, part FROM chunks WHERE id >= ? ORDER BY id";
         self.each_row(db, "chunk", select, 1, |replay, _, blob, row| {
-            let (chunk, records) = Chunk::unseal(blob)?;
+            let (chunk, records) = ChunkHeader::unseal(blob)?;
             found.add(blob);
             if (row.get(2), row.get(3)) != (Ok(chunk.series.0 as i64), Ok(chunk.part as i64)) {
                 replay.note(format!("a chunk of series {} is filed wrongly", chunk.series));
             }
-            if chunk.through > found.folded {
-                replay.history.ahead.insert(chunk.series, chunk.through);
+            if chunk.through > found.compacted {
+                replay.state.chunked_through.insert(chunk.series, chunk.through);
             }
             record::decode(records).try_for_each(|record| record.map(|record| replay.add(record)))
         });
@@ -102,28 +110,33 @@ impl Replay<'_> {
     }
 
     fn log(&mut self, db: &Connection, committed: u64) {
-        let mut last = self.history.manifest.folded;
+        let mut last = self.state.manifest.compacted;
         let select = "SELECT sequence, blob FROM log WHERE sequence >= ? ORDER BY sequence";
         self.each_row(db, "batch", select, last + 1, |replay, sequence, blob, _| {
             if sequence != last + 1 {
                 replay.note(format!("batches {} to {} are missing", last + 1, sequence - 1));
             }
             last = sequence;
-            replay.history.log_weight += blob.len();
-            for record in record::decode(Batch::records(blob, sequence)?) {
+            replay.state.log_cost += blob.len();
+            for record in record::decode(LogBatch::records(blob, sequence)?) {
                 let record = record?;
-                replay.history.log_weight += fold::weight(&record);
-                if replay.history.ahead.get(&record.series).is_none_or(|&done| done < sequence) {
+                replay.state.log_cost += cost(&record);
+                if replay
+                    .state
+                    .chunked_through
+                    .get(&record.series)
+                    .is_none_or(|&done| done < sequence)
+                {
                     replay.add(record);
                 }
             }
             Ok(())
         });
-        let committed = self.history.ahead.values().fold(committed, |a, &b| a.max(b));
+        let committed = self.state.chunked_through.values().fold(committed, |a, &b| a.max(b));
         if last < committed {
             self.note(format!("the history ends at batch {last}, but {committed} were committed"));
         }
-        self.history.last_sequence = last;
+        self.state.last_sequence = last;
     }
 
     /// Visits the rows from key `from` on. Where SQLite cannot read on, it tries the next key.
@@ -136,11 +149,11 @@ impl Replay<'_> {
         mut visit: impl FnMut(&mut Self, u64, &[u8], &Row<'_>) -> Result<()>,
     ) {
         let mut failures = 0;
-        while self.goes_on() && failures < UNREADABLE_ROWS {
+        while self.should_continue() && failures < UNREADABLE_ROWS {
             let mut scan = || -> rusqlite::Result<()> {
                 let mut statement = db.prepare_cached(select)?;
                 let mut rows = statement.query([from as i64])?;
-                while let Some(row) = rows.next()?.filter(|_| self.goes_on()) {
+                while let Some(row) = rows.next()?.filter(|_| self.should_continue()) {
                     let key = row.get::<_, i64>(0)?.max(from as i64) as u64;
                     let blob = row.get_ref(1)?.as_blob().unwrap_or_default();
                     match visit(self, key, blob, row) {
@@ -162,16 +175,16 @@ impl Replay<'_> {
     }
 
     fn add(&mut self, record: Record) {
-        self.gathered.add(record);
-        if self.gathered.reading_count >= GATHERED_READINGS {
+        self.pending.add(record);
+        if self.pending.reading_count >= COALESCED_READINGS {
             self.flush();
         }
     }
 
     fn flush(&mut self) {
-        for (series, joined) in std::mem::take(&mut self.gathered).series {
+        for (series, delta) in std::mem::take(&mut self.pending).series {
             let applied =
-                joined.into_events().try_for_each(|event| (self.sink)(Record { series, event }));
+                delta.into_events().try_for_each(|event| (self.sink)(Record { series, event }));
             if let Err(error) = applied {
                 self.note(error.to_string());
             }

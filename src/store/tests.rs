@@ -1,4 +1,4 @@
-//! Folds come early under test, so these histories cross many of them.
+//! Compaction starts early under test, so these histories cross many rounds of it.
 
 use std::{collections::BTreeMap, fs, path::Path};
 
@@ -11,18 +11,18 @@ use crate::{
 };
 
 /// For each name, the readings by time or position.
-type Model = BTreeMap<String, BTreeMap<i64, Reading>>;
+type Contents = BTreeMap<String, BTreeMap<i64, Reading>>;
 
 /// Writes a random history of a timed series for each even name and an untimed one for each odd.
-struct Author {
+struct Workload {
     rng: Rng,
     ids: BTreeMap<u8, SeriesId>,
-    model: Model,
+    model: Contents,
 }
 
-impl Author {
+impl Workload {
     fn new(seed: u64) -> Self {
-        Self { rng: Rng::with_seed(seed), ids: BTreeMap::new(), model: Model::new() }
+        Self { rng: Rng::with_seed(seed), ids: BTreeMap::new(), model: Contents::new() }
     }
 
     fn batch(&mut self) -> Vec<Record> {
@@ -59,7 +59,7 @@ impl Author {
     }
 }
 
-fn model_of(recovery: Recovery) -> Model {
+fn model_of(recovery: Recovery) -> Contents {
     let entries = recovery.finish().into_iter().map(|(name, stored)| {
         let all = 0..stored.series.len();
         let times = stored.series.times(all.clone());
@@ -69,7 +69,7 @@ fn model_of(recovery: Recovery) -> Model {
     entries.collect()
 }
 
-fn open(path: &Path) -> Result<(Box<dyn Store>, Model)> {
+fn open(path: &Path) -> Result<(Box<dyn Store>, Contents)> {
     let mut recovery = Recovery::default();
     let store = Folder::create_or_lock(path)?.open(&mut |record| recovery.apply(record))?;
     Ok((store, model_of(recovery)))
@@ -81,31 +81,31 @@ fn files(path: &Path) -> BTreeMap<std::path::PathBuf, Vec<u8>> {
     files.filter(|(_, bytes)| !bytes.is_empty()).collect()
 }
 
-fn written(path: &Path, batches: usize) -> (Box<dyn Store>, Model) {
-    let (mut author, (mut store, _)) = (Author::new(5), open(path).unwrap());
+fn written(path: &Path, batches: usize) -> (Box<dyn Store>, Contents) {
+    let (mut workload, (mut store, _)) = (Workload::new(5), open(path).unwrap());
     for _ in 0..batches {
-        store.commit(&author.batch()).unwrap();
-        store.tidy().unwrap();
+        store.commit(&workload.batch()).unwrap();
+        store.compact_step().unwrap();
     }
-    (store, author.model)
+    (store, workload.model)
 }
 
 #[test]
-fn a_crash_at_any_step_of_a_fold_loses_and_repeats_nothing() {
-    let (folder, mut author) = (tempfile::tempdir().unwrap(), Author::new(1));
+fn a_crash_at_any_step_of_compaction_loses_and_repeats_nothing() {
+    let (folder, mut workload) = (tempfile::tempdir().unwrap(), Workload::new(1));
     for _ in 0..120 {
         let (mut store, found) = open(folder.path()).unwrap();
-        assert_eq!(found, author.model);
-        for _ in 0..author.rng.usize(0..8) {
-            store.commit(&author.batch()).unwrap();
-            for _ in 0..author.rng.usize(0..7) {
-                store.tidy().unwrap();
+        assert_eq!(found, workload.model);
+        for _ in 0..workload.rng.usize(0..8) {
+            store.commit(&workload.batch()).unwrap();
+            for _ in 0..workload.rng.usize(0..7) {
+                store.compact_step().unwrap();
             }
         }
     }
     let db = rusqlite::Connection::open(folder.path().join("exceed.db")).unwrap();
     let first: i64 = db.query_row("SELECT min(sequence) FROM log", [], |row| row.get(0)).unwrap();
-    assert!(first > 200, "the log was folded only up to batch {first}");
+    assert!(first > 200, "the log was compacted only up to batch {first}");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use super::{invalid, proto, without_stalling};
 use crate::{
-    index::Grid,
+    index::Quantizer,
     model::{Decimal, Error, Reading, Result, limits},
 };
 
@@ -71,7 +71,7 @@ fn take_missing(values: &mut proto::Values) -> Result<Vec<usize>> {
 
 /// Scaled, with as few decimal places as hold them all.
 pub(crate) fn encode_values(readings: &[Reading]) -> proto::Values {
-    let grid = Grid::of(bytemuck::cast_slice(readings));
+    let grid = Quantizer::of(bytemuck::cast_slice(readings));
     let base = grid.base() / 10_i64.pow(grid.exponent());
     let mut missing_indexes = Vec::new();
     let scaled = readings.iter().enumerate().map(|(at, &reading)| {

@@ -134,13 +134,13 @@ async fn check_all(sensors: &mut [Sensor], disk: &Disk) -> usize {
     deleted
 }
 
-/// The log is folded about every 700,000 readings.
-const READINGS_FOR_FOLDS: usize = 1_800_000;
+/// The log is compacted about every 700,000 readings.
+const READINGS_FOR_COMPACTION: usize = 1_800_000;
 
 #[tokio::test]
 async fn kills_at_random_moments_lose_and_repeat_nothing() {
     let (disk, mut rng, mut sensors, mut total) = (Disk::new(), Rng::with_seed(1), network(), 0);
-    while total < READINGS_FOR_FOLDS {
+    while total < READINGS_FOR_COMPACTION {
         let recovering = Server::launch(&mut disk.command());
         tokio::time::sleep(Duration::from_millis(rng.u64(0..120))).await;
         drop(recovering);
@@ -182,7 +182,7 @@ async fn a_failed_or_torn_write_or_sync_loses_and_repeats_nothing() {
         if round >= 8 {
             total += check_all(&mut sensors, &disk).await;
         }
-        if total >= READINGS_FOR_FOLDS {
+        if total >= READINGS_FOR_COMPACTION {
             break;
         }
     }

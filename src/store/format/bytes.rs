@@ -47,9 +47,9 @@ pub(super) fn malformed(what: &str) -> Error {
 }
 
 /// Reads what the `put` functions wrote. It trusts nothing.
-pub(super) struct Reader<'a>(pub(super) &'a [u8]);
+pub(super) struct ByteReader<'a>(pub(super) &'a [u8]);
 
-impl<'a> Reader<'a> {
+impl<'a> ByteReader<'a> {
     fn take(&mut self, len: usize) -> Result<&'a [u8]> {
         self.0.split_off(..len).ok_or_else(|| malformed("length"))
     }

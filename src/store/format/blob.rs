@@ -1,7 +1,7 @@
 //! The three kinds of blob in the database. SQLite returns flipped bits without a word, so each
 //! blob ends in a checksum and repeats the key of its row.
 
-use super::bytes::{Reader, malformed};
+use super::bytes::{ByteReader, malformed};
 use crate::model::{Error, Reason, Result, SeriesId};
 
 /// `head` as 64-bit words, then what `body` writes, then the CRC-32 of both.
@@ -17,7 +17,7 @@ fn unseal<const WORDS: usize>(blob: &[u8]) -> Result<([u64; WORDS], &[u8])> {
     if crc32fast::hash(sealed).to_le_bytes() != *checksum {
         return Err(Error::new(Reason::Storage, "wrong checksum"));
     }
-    let (mut reader, mut head) = (Reader(sealed), [0; WORDS]);
+    let (mut reader, mut head) = (ByteReader(sealed), [0; WORDS]);
     for word in &mut head {
         *word = reader.fixed()?;
     }
@@ -25,14 +25,14 @@ fn unseal<const WORDS: usize>(blob: &[u8]) -> Result<([u64; WORDS], &[u8])> {
 }
 
 /// The records of one commit.
-pub(super) struct Batch;
+pub(crate) struct LogBatch;
 
-impl Batch {
-    pub(super) fn seal(sequence: u64, records: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
+impl LogBatch {
+    pub(crate) fn seal(sequence: u64, records: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
         seal(&[sequence], records)
     }
 
-    pub(super) fn records(blob: &[u8], sequence: u64) -> Result<&[u8]> {
+    pub(crate) fn records(blob: &[u8], sequence: u64) -> Result<&[u8]> {
         let ([found], records) = unseal(blob)?;
         if found == sequence { Ok(records) } else { Err(malformed("sequence number")) }
     }
@@ -40,20 +40,20 @@ impl Batch {
 
 /// The head of a stretch of one series' history.
 #[derive(Clone, Copy)]
-pub(super) struct Chunk {
-    pub(super) series: SeriesId,
+pub(crate) struct ChunkHeader {
+    pub(crate) series: SeriesId,
     /// From 0, without gaps.
-    pub(super) part: u64,
+    pub(crate) part: u64,
     /// The series' records in this batch and all earlier ones are in its chunks.
-    pub(super) through: u64,
+    pub(crate) through: u64,
 }
 
-impl Chunk {
-    pub(super) fn seal(self, records: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
+impl ChunkHeader {
+    pub(crate) fn seal(self, records: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
         seal(&[self.series.0, self.part, self.through], records)
     }
 
-    pub(super) fn unseal(blob: &[u8]) -> Result<(Self, &[u8])> {
+    pub(crate) fn unseal(blob: &[u8]) -> Result<(Self, &[u8])> {
         let ([series, part, through], records) = unseal(blob)?;
         Ok((Self { series: SeriesId(series), part, through }, records))
     }
@@ -61,31 +61,31 @@ impl Chunk {
 
 /// Says what the other tables must hold, so that a lost or outdated row is noticed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Manifest {
+pub(crate) struct Manifest {
     /// The log starts just after this batch.
-    pub(super) folded: u64,
-    pub(super) chunk_count: u64,
+    pub(crate) compacted: u64,
+    pub(crate) chunk_count: u64,
     /// The sum of the chunks' checksums.
-    pub(super) digest: u64,
+    pub(crate) digest: u64,
 }
 
 impl Manifest {
-    pub(super) fn seal(self) -> Vec<u8> {
-        seal(&[self.folded, self.chunk_count, self.digest], |_| ())
+    pub(crate) fn seal(self) -> Vec<u8> {
+        seal(&[self.compacted, self.chunk_count, self.digest], |_| ())
     }
 
-    pub(super) fn unseal(blob: &[u8]) -> Result<Self> {
-        let ([folded, chunk_count, digest], _) = unseal(blob)?;
-        Ok(Self { folded, chunk_count, digest })
+    pub(crate) fn unseal(blob: &[u8]) -> Result<Self> {
+        let ([compacted, chunk_count, digest], _) = unseal(blob)?;
+        Ok(Self { compacted, chunk_count, digest })
     }
 
     /// `chunk` is a blob, or the end of one.
-    pub(super) fn add(&mut self, chunk: &[u8]) {
+    pub(crate) fn add(&mut self, chunk: &[u8]) {
         self.chunk_count += 1;
         self.digest = self.digest.wrapping_add(checksum(chunk));
     }
 
-    pub(super) fn remove(&mut self, chunk: &[u8]) {
+    pub(crate) fn remove(&mut self, chunk: &[u8]) {
         self.chunk_count = self.chunk_count.wrapping_sub(1);
         self.digest = self.digest.wrapping_sub(checksum(chunk));
     }

@@ -12,15 +12,15 @@ use std::{
 
 use super::FORMAT_VERSION;
 
-pub(super) const FILE_NAME: &str = "exceed.mark";
+pub(crate) const FILE_NAME: &str = "exceed.mark";
 const MAGIC: &[u8; 8] = b"EXCEED\r\n";
 const HEAD_BYTES: usize = 16;
 const SLOT_BYTES: usize = 12;
 
 /// Two slots are written in turn, so a torn write leaves the other one whole.
-pub(super) struct Mark(File);
+pub(crate) struct MarkFile(File);
 
-pub(super) enum Found {
+pub(crate) enum MarkState {
     /// The last batch that is known to have been committed.
     Sequence(u64),
     Newer(u32),
@@ -37,28 +37,28 @@ fn checked(bytes: &[u8]) -> Option<&[u8]> {
     (crc32fast::hash(body).to_le_bytes() == *checksum).then_some(body)
 }
 
-impl Mark {
-    pub(super) fn read(folder: &Path) -> io::Result<Found> {
+impl MarkFile {
+    pub(crate) fn read(folder: &Path) -> io::Result<MarkState> {
         match fs::read(folder.join(FILE_NAME)) {
-            Ok(bytes) => Ok(Self::parse(&bytes).unwrap_or(Found::Damaged)),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Found::Absent),
+            Ok(bytes) => Ok(Self::parse(&bytes).unwrap_or(MarkState::Damaged)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(MarkState::Absent),
             Err(error) => Err(error),
         }
     }
 
-    fn parse(bytes: &[u8]) -> Option<Found> {
+    fn parse(bytes: &[u8]) -> Option<MarkState> {
         let (head, slots) = bytes.split_at_checked(HEAD_BYTES)?;
         let version = u32::from_le_bytes(checked(head)?.strip_prefix(MAGIC)?.try_into().ok()?);
         if version > FORMAT_VERSION {
-            return Some(Found::Newer(version));
+            return Some(MarkState::Newer(version));
         }
         let sequence = |slot| Some(u64::from_le_bytes(checked(slot)?.try_into().ok()?));
         let highest = slots.chunks(SLOT_BYTES).filter_map(sequence).max();
-        highest.filter(|_| slots.len() == 2 * SLOT_BYTES).map(Found::Sequence)
+        highest.filter(|_| slots.len() == 2 * SLOT_BYTES).map(MarkState::Sequence)
     }
 
     /// The file appears whole or not at all.
-    pub(super) fn create(folder: &Path) -> io::Result<()> {
+    pub(crate) fn create(folder: &Path) -> io::Result<()> {
         let head = with_checksum(&[MAGIC, &FORMAT_VERSION.to_le_bytes()[..]].concat());
         let slot = with_checksum(&0_u64.to_le_bytes());
         let unfinished = folder.join(FILE_NAME).with_extension("new");
@@ -69,17 +69,17 @@ impl Mark {
         File::open(folder)?.sync_all()
     }
 
-    pub(super) fn open(folder: &Path) -> io::Result<Self> {
+    pub(crate) fn open(folder: &Path) -> io::Result<Self> {
         File::options().write(true).open(folder.join(FILE_NAME)).map(Self)
     }
 
     /// Not synced: the mark is a lower bound, so after a power cut it may lag and still be true.
-    pub(super) fn raise(&self, sequence: u64) -> io::Result<()> {
+    pub(crate) fn raise(&self, sequence: u64) -> io::Result<()> {
         let at = HEAD_BYTES + SLOT_BYTES * (sequence % 2) as usize;
         self.0.write_all_at(&with_checksum(&sequence.to_le_bytes()), at as u64)
     }
 
-    pub(super) fn sync(&self) -> io::Result<()> {
+    pub(crate) fn sync(&self) -> io::Result<()> {
         self.0.sync_data()
     }
 }

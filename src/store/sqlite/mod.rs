@@ -7,11 +7,14 @@ use rustix::io::Errno;
 
 use super::{
     Store,
-    blob::{Batch, Manifest},
-    fold::{self, Folding},
-    mark::Mark,
-    record,
-    replay::History,
+    coalesce::cost,
+    compact::{Compactor, ROW_OVERHEAD_BYTES},
+    format::{
+        blob::{LogBatch, Manifest},
+        mark::MarkFile,
+        record,
+    },
+    replay::ReplayState,
 };
 use crate::model::{Error, Reason, Record, Result};
 
@@ -32,14 +35,12 @@ const SCHEMA: &str = "
 
 /// The write-ahead log is copied into the database once about this much was written to it.
 const CHECKPOINT_BYTES: usize = 2 << 20;
-/// About what a write of one row adds to the write-ahead log besides the row.
-pub(super) const ROW_OVERHEAD_BYTES: usize = 8_192;
 
-pub(super) struct Sqlite {
+pub(super) struct SqliteStore {
     db: Connection,
-    mark: Mark,
+    mark: MarkFile,
     last_sequence: u64,
-    folding: Folding,
+    compactor: Compactor,
     written_bytes: usize,
     _lock: File,
 }
@@ -49,12 +50,12 @@ pub(super) fn is_blank(db: &Connection) -> bool {
     db.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get(0)) == Ok(0)
 }
 
-impl Sqlite {
+impl SqliteStore {
     pub(super) fn start(
         mut db: Connection,
-        mark: Mark,
+        mark: MarkFile,
         lock: File,
-        history: History,
+        state: ReplayState,
     ) -> Result<Self> {
         db.execute_batch(SETTINGS)?;
         if is_blank(&db) {
@@ -63,9 +64,9 @@ impl Sqlite {
             creation.execute("INSERT INTO manifest VALUES (?)", [Manifest::default().seal()])?;
             creation.commit()?;
         }
-        let last_sequence = history.last_sequence;
-        let folding = Folding::new(history);
-        let mut store = Self { db, mark, last_sequence, folding, written_bytes: 0, _lock: lock };
+        let last_sequence = state.last_sequence;
+        let compactor = Compactor::new(state);
+        let mut store = Self { db, mark, last_sequence, compactor, written_bytes: 0, _lock: lock };
         // The last batch may have been written and never synced, and a resend of it would be
         // acknowledged without another commit.
         unless_full(store.checkpoint())?;
@@ -82,8 +83,8 @@ impl Sqlite {
     fn step(&mut self) -> Result<bool> {
         if self.written_bytes >= CHECKPOINT_BYTES {
             self.checkpoint()?;
-        } else if self.folding.is_due() {
-            self.written_bytes += self.folding.step(&mut self.db)?;
+        } else if self.compactor.is_due() {
+            self.written_bytes += self.compactor.step(&mut self.db)?;
         } else {
             return Ok(false);
         }
@@ -91,13 +92,14 @@ impl Sqlite {
     }
 }
 
-impl Store for Sqlite {
+impl Store for SqliteStore {
     fn commit(&mut self, records: &[Record]) -> Result<()> {
-        // Writers wait here if they outrun the folding, so that the log stays short.
-        while self.folding.is_far_behind() && self.tidy()? {}
+        // Writers wait here if they outrun compaction, so that the log stays short.
+        while self.compactor.is_far_behind() && self.compact_step()? {}
 
         let sequence = self.last_sequence + 1;
-        let blob = Batch::seal(sequence, |out| records.iter().for_each(|r| record::encode(r, out)));
+        let blob =
+            LogBatch::seal(sequence, |out| records.iter().for_each(|r| record::encode(r, out)));
         let inserted = self
             .db
             .prepare_cached("INSERT INTO log VALUES (?, ?)")?
@@ -109,14 +111,14 @@ impl Store for Sqlite {
         }
         self.last_sequence = sequence;
         self.written_bytes += blob.len() + ROW_OVERHEAD_BYTES;
-        self.folding.logged(blob.len() + records.iter().map(fold::weight).sum::<usize>());
+        self.compactor.logged(blob.len() + records.iter().map(cost).sum::<usize>());
         if let Err(error) = self.mark.raise(sequence) {
             tracing::warn!(%error, "the batch is stored, but the high-water mark lags");
         }
         Ok(())
     }
 
-    fn tidy(&mut self) -> Result<bool> {
+    fn compact_step(&mut self) -> Result<bool> {
         unless_full(self.step())
     }
 
@@ -128,7 +130,7 @@ impl Store for Sqlite {
     }
 }
 
-/// Upkeep can wait for space.
+/// Compaction can wait for space.
 fn unless_full<T: Default>(result: Result<T>) -> Result<T> {
     result.or_else(
         |error| if error.reason() == Reason::DiskFull { Ok(T::default()) } else { Err(error) },

@@ -2,9 +2,9 @@
 
 use num_integer::Integer;
 
-use super::bytes::{Reader, malformed, put_column, put_signed, put_text, put_unsigned};
+use super::bytes::{ByteReader, malformed, put_column, put_signed, put_text, put_unsigned};
 use crate::{
-    index::Grid,
+    index::Quantizer,
     model::{
         Change, Decimal, Event, Metadata, Reading, Record, Result, SeriesId, Stamps, Step, Time,
     },
@@ -55,13 +55,13 @@ pub(crate) fn encode(record: &Record, out: &mut Vec<u8>) {
 
 /// The records in `bytes`, one at a time. An error is the last item.
 pub(crate) fn decode(bytes: &[u8]) -> impl Iterator<Item = Result<Record>> {
-    let mut reader = Reader(bytes);
+    let mut reader = ByteReader(bytes);
     std::iter::from_fn(move || {
         (!reader.0.is_empty()).then(|| record(&mut reader).inspect_err(|_| reader.0 = &[]))
     })
 }
 
-fn record(reader: &mut Reader<'_>) -> Result<Record> {
+fn record(reader: &mut ByteReader<'_>) -> Result<Record> {
     let (kind, series) = (reader.byte()?, SeriesId(reader.fixed()?));
     let event = match kind {
         CREATED => Event::Created(reader.text()?.parse()?),
@@ -93,7 +93,7 @@ fn put_metadata(out: &mut Vec<u8>, metadata: &Metadata) {
     });
 }
 
-fn metadata(reader: &mut Reader<'_>) -> Result<Metadata> {
+fn metadata(reader: &mut ByteReader<'_>) -> Result<Metadata> {
     let mut text = || reader.text().map(|text| Some(text).filter(|text| !text.is_empty()));
     Ok(Metadata {
         station: text()?.map(Metadata::check_station).transpose()?,
@@ -115,14 +115,14 @@ fn metadata(reader: &mut Reader<'_>) -> Result<Metadata> {
 
 fn put_readings(out: &mut Vec<u8>, readings: &[Reading]) {
     let values: &[i64] = bytemuck::cast_slice(readings);
-    let grid = Grid::of(values);
+    let grid = Quantizer::of(values);
     put_unsigned(out, values.len() as u64);
     out.push(grid.exponent() as u8);
     put_signed(out, grid.base() / 10_i64.pow(grid.exponent()));
     put_column(out, &values.iter().map(|&value| grid.offset(value)).collect::<Vec<_>>());
 }
 
-fn readings(reader: &mut Reader<'_>) -> Result<Vec<Reading>> {
+fn readings(reader: &mut ByteReader<'_>) -> Result<Vec<Reading>> {
     let (count, exponent, base) = (reader.unsigned()?, reader.byte()?, reader.signed()?);
     if !(1..=RECORD_READINGS as u64).contains(&count) || exponent > 9 {
         return Err(malformed("head of readings"));
@@ -150,7 +150,7 @@ fn put_times(out: &mut Vec<u8>, times: &[Time]) {
     }
 }
 
-fn times(reader: &mut Reader<'_>, count: usize) -> Result<Vec<Time>> {
+fn times(reader: &mut ByteReader<'_>, count: usize) -> Result<Vec<Time>> {
     let mut nanos = i128::from(reader.signed()?);
     let mut times = Vec::with_capacity(count);
     times.push(Time::from_nanos(nanos)?);

@@ -1,19 +1,28 @@
-//! Joins many small records into a few large ones with the same effect.
+//! Coalesces many small records into a few large ones with the same effect.
 
 use std::collections::BTreeMap;
 
 use crate::model::{Change, Event, Metadata, Reading, Record, SeriesId, SeriesName, Time};
 
+/// What a record adds to the cost of a batch, besides its bytes. Readings may pack into few bits,
+/// but each takes time and memory to decode.
+pub(super) fn cost(record: &Record) -> usize {
+    match &record.event {
+        Event::Changed(change) => 4 * change.readings().len(),
+        Event::Created(_) | Event::Deleted => 0,
+    }
+}
+
 #[derive(Default)]
-pub(super) struct Gathered {
-    pub(super) series: BTreeMap<SeriesId, Joined>,
+pub(super) struct Coalescer {
+    pub(super) series: BTreeMap<SeriesId, SeriesDelta>,
     /// How many readings were added, over all time.
     pub(super) reading_count: usize,
 }
 
 /// What some records did to one series.
 #[derive(Clone, Default)]
-pub(super) struct Joined {
+pub(super) struct SeriesDelta {
     pub(super) deleted: bool,
     created: Option<SeriesName>,
     metadata: Option<Box<Metadata>>,
@@ -22,19 +31,19 @@ pub(super) struct Joined {
     puts: Vec<(Time, Reading)>,
 }
 
-impl Gathered {
-    /// Returns how many readings the record's series has gathered.
+impl Coalescer {
+    /// Returns how many readings the record's series has pending.
     pub(super) fn add(&mut self, record: Record) -> usize {
         if let Event::Changed(change) = &record.event {
             self.reading_count += change.readings().len();
         }
-        let joined = self.series.entry(record.series).or_default();
-        joined.add(record.event);
-        joined.puts.len() + joined.appends.last().map_or(0, |(_, run)| run.len())
+        let delta = self.series.entry(record.series).or_default();
+        delta.add(record.event);
+        delta.puts.len() + delta.appends.last().map_or(0, |(_, run)| run.len())
     }
 }
 
-impl Joined {
+impl SeriesDelta {
     pub(super) fn add(&mut self, event: Event) {
         match event {
             Event::Created(name) => self.created = Some(name),
