@@ -28,7 +28,9 @@ mod report;
 mod server;
 
 mod client;
-mod service;
+mod grpc;
+
+mod api;
 
 mod actor;
 mod wire;

@@ -7,7 +7,7 @@ use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use super::Catalog;
 use crate::{
-    model::{Error, Reply, Request, Result, SeriesId, SeriesName, Terms},
+    model::{Error, Reply, Request, Result, SeriesId, SeriesName, SessionOptions},
     series::{Outcome, Series, Session},
 };
 
@@ -15,7 +15,7 @@ pub(super) type Mailbox = mpsc::UnboundedSender<Command>;
 
 pub(super) enum Command {
     /// Starts a stream, on a private series if there is no name.
-    Attach(StreamId, Option<SeriesName>, Terms),
+    Attach(StreamId, Option<SeriesName>, SessionOptions),
     Write(Write),
     /// Looks into the catalog. It must be quick.
     Look(Box<dyn FnOnce(&Catalog) + Send>),

@@ -1,7 +1,7 @@
 //! Typed calls to the actor.
 
 use std::{
-    ops::{Bound, Range},
+    ops::Bound,
     pin::Pin,
     sync::{
         Arc,
@@ -18,11 +18,8 @@ use super::{
 };
 use crate::{
     metrics::Metrics,
-    model::{
-        Burst, Counts, DayTotal, Decimal, Error, Pattern, Query, Reading, Reason, Reply, Request,
-        Result, SeriesName, Terms,
-    },
-    series::{self, Series, Stored},
+    model::{Burst, Error, Pattern, Reason, Reply, Request, Result, SeriesName, SessionOptions},
+    series::Stored,
 };
 
 /// A batch of more values and queries than this runs on the pool.
@@ -39,12 +36,6 @@ struct Shared {
     queue_bytes: usize,
     next_stream: AtomicU64,
     metrics: Arc<Metrics>,
-}
-
-/// The readings that a batch of queries is about.
-pub(crate) enum Source {
-    Stored(SeriesName),
-    Inline(Vec<Reading>),
 }
 
 /// A stream's link to the actor. Dropping it ends the stream there.
@@ -71,6 +62,14 @@ impl Ticket {
     }
 }
 
+impl Pending {
+    pub(crate) fn failed(error: Error) -> Self {
+        let (ticket, pending) = Ticket::new();
+        ticket.0.send(error.into()).ok();
+        pending
+    }
+}
+
 impl Handle {
     pub(super) fn new(mailbox: Mailbox, queue_bytes: usize, metrics: Arc<Metrics>) -> Self {
         let queue = Arc::new(Semaphore::new(queue_bytes));
@@ -92,9 +91,9 @@ impl Handle {
     }
 
     /// Starts a stream on a stored series, or without a name, on a private one.
-    pub(crate) fn attach(&self, series: Option<SeriesName>, terms: Terms) -> Stream {
+    pub(crate) fn attach(&self, series: Option<SeriesName>, options: SessionOptions) -> Stream {
         let id = StreamId(self.0.next_stream.fetch_add(1, Ordering::Relaxed));
-        self.send(Command::Attach(id, series, terms));
+        self.send(Command::Attach(id, series, options));
         Stream { id, handle: self.clone() }
     }
 
@@ -102,11 +101,11 @@ impl Handle {
     pub(crate) async fn append(
         &self,
         series: SeriesName,
-        terms: Terms,
+        options: SessionOptions,
         burst: Burst,
     ) -> Result<usize> {
-        let stream = self.attach(Some(series), terms);
-        let response = stream.send(vec![Request::Burst(burst.into()), Request::Open]).await.await;
+        let stream = self.attach(Some(series), options);
+        let response = stream.send(vec![Request::Burst(burst.into()), Request::Length]).await.await;
         match (response.error, response.replies.first()) {
             (None, Some(&Reply::Opened { len, .. })) => Ok(len),
             (Some(error), _) => Err(error.without_request()),
@@ -119,30 +118,6 @@ impl Handle {
         let (ticket, pending) = Ticket::new();
         self.send(Command::Write(Write::Delete(series, self.enqueue(0, ticket).await)));
         pending.await.error.map_or(Ok(()), Err)
-    }
-
-    pub(crate) async fn count_above(&self, source: Source, queries: Vec<Query>) -> Result<Counts> {
-        match source {
-            Source::Stored(name) => {
-                let series = self.snapshot(name).await?.series;
-                self.compute(queries.len(), move || series.count_above(&queries)).await?
-            }
-            Source::Inline(readings) => {
-                let items = readings.len() + queries.len();
-                self.compute(items, move || Series::untimed(&readings).count_above(&queries))
-                    .await?
-            }
-        }
-    }
-
-    pub(crate) async fn count_means_above(
-        &self,
-        days: Vec<DayTotal>,
-        threshold: Decimal,
-        ranges: Vec<Range<usize>>,
-    ) -> Result<Vec<usize>> {
-        let items = days.len() + ranges.len();
-        self.compute(items, move || series::count_means_above(&days, threshold, &ranges)).await?
     }
 
     /// A series as it is on disk.
@@ -190,20 +165,13 @@ impl Handle {
         .await
     }
 
-    /// Runs `job` on the pool, unless the caller has gone by then. Keep it short, since other jobs
-    /// wait for its thread.
-    pub(crate) async fn work<T: Send + 'static>(
-        &self,
-        job: impl FnOnce() -> T + Send + 'static,
-    ) -> Result<T> {
-        self.compute(usize::MAX, job).await
-    }
-
-    async fn compute<T: Send + 'static>(
+    /// Starts a computation on about `items` readings and queries. A long one runs on the pool,
+    /// unless the returned future is dropped first.
+    pub(crate) fn compute<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
         &self,
         items: usize,
-        job: impl FnOnce() -> T + Send + 'static,
-    ) -> Result<T> {
+        job: F,
+    ) -> impl Future<Output = Result<T>> + use<T, F> {
         let (sender, receiver) = oneshot::channel();
         let job = Box::new(move || {
             if !sender.is_closed() {
@@ -211,10 +179,15 @@ impl Handle {
             }
         });
         self.send(Command::Work { heavy: items > LIGHT_ITEMS, job });
-        receiver.await.map_err(|_| match self.0.mailbox.is_closed() {
-            true => Error::stopping(),
-            false => Error::new(Reason::Internal, "the computation failed; see the server's log"),
-        })
+        let mailbox = self.0.mailbox.clone();
+        async move {
+            receiver.await.map_err(|_| match mailbox.is_closed() {
+                true => Error::stopping(),
+                false => {
+                    Error::new(Reason::Internal, "the computation failed; see the server's log")
+                }
+            })
+        }
     }
 
     async fn look<T: Send + 'static>(

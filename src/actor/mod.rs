@@ -15,7 +15,7 @@ mod writer;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-pub(crate) use handle::{Handle, Pending, Source, Stream, Ticket};
+pub(crate) use handle::{Handle, Pending, Stream, Ticket};
 use tokio::sync::mpsc;
 
 use crate::{

@@ -123,9 +123,9 @@ impl Task {
     /// Returns how the actor ends, if it does.
     fn obey(&mut self, command: Command) -> Option<Result<()>> {
         match command {
-            Command::Attach(stream, name, terms) => {
+            Command::Attach(stream, name, options) => {
                 let lane = name.map_or(Lane::Private(stream), Lane::Stored);
-                let (session, debt) = (Some(Session::new(terms)), Arc::default());
+                let (session, debt) = (Some(Session::new(options)), Arc::default());
                 self.streams
                     .insert(stream, Stream { lane, session, private: None, id: None, debt });
                 self.stream_bytes += limits::STREAM_BYTES;

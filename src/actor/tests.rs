@@ -6,8 +6,8 @@ use tokio::task::{JoinHandle, JoinSet};
 use super::{command::Response, *};
 use crate::{
     model::{
-        Burst, Decimal, Error, Place, Position, Reading, Reason, Record, Reply, Request, Terms,
-        WindowEnd,
+        Burst, Decimal, Error, Place, Position, Reading, Reason, Record, Reply, Request,
+        SessionOptions, WindowEnd,
     },
     series::Recovery,
     store::Volatile,
@@ -43,7 +43,7 @@ fn burst(indexes: std::ops::Range<usize>) -> Vec<Request> {
 async fn write_through_refusals(handle: Handle, name: &str, len: usize, mut rng: Rng) -> usize {
     let (mut acked, mut refusals) = (0, 0);
     while acked < len {
-        let stream = handle.attach(Some(name.parse().unwrap()), Terms::default());
+        let stream = handle.attach(Some(name.parse().unwrap()), SessionOptions::default());
         let (mut next, mut pending) = (acked, Vec::new());
         while next < len && pending.len() < 4 {
             let end = len.min(next + rng.choice([1, 40, 5_000]).unwrap());
@@ -115,7 +115,7 @@ async fn writes_that_gather_during_a_commit_share_the_next() {
         released.recv().map_err(|_| Error::stopping())
     }));
     let (stream, mut pending) =
-        (handle.attach(Some("s".parse().unwrap()), Terms::default()), Vec::new());
+        (handle.attach(Some("s".parse().unwrap()), SessionOptions::default()), Vec::new());
     for index in 0..51 {
         pending.push(stream.send(burst(index..index + 1)).await);
         assert!(handle.everything().await.unwrap().is_empty());
@@ -129,7 +129,7 @@ async fn writes_that_gather_during_a_commit_share_the_next() {
 async fn a_query_waits_for_the_commits_of_its_own_stream_only() {
     let (release, released) = mpsc::channel();
     let (handle, ..) = start(Scripted(move |_: &[Record]| released.recv().unwrap()));
-    let attach = || handle.attach(Some("s".parse().unwrap()), Terms::default());
+    let attach = || handle.attach(Some("s".parse().unwrap()), SessionOptions::default());
     let (writer, watcher) = (attach(), attach());
     let ask = |end| vec![Request::Query(100, end)];
     let seen = |response: Response| match response.replies[..] {
@@ -138,7 +138,7 @@ async fn a_query_waits_for_the_commits_of_its_own_stream_only() {
     };
     release.send(Ok(())).unwrap();
     writer.send(burst(0..3)).await.await;
-    watcher.send(vec![Request::Open]).await.await;
+    watcher.send(vec![Request::Length]).await.await;
 
     writer.send(burst(3..5)).await;
     let own = writer.send(ask(WindowEnd::Latest)).await;
@@ -162,11 +162,12 @@ async fn long_batches_hold_up_no_stream() {
     let (mut releases, mut batches) = (Vec::new(), JoinSet::new());
     for _ in 0..2 * pool::Pool::cores() {
         let ((release, released), handle) = (mpsc::channel::<()>(), handle.clone());
-        batches.spawn(async move { handle.work(move || released.recv().ok()).await });
+        batches
+            .spawn(async move { handle.compute(usize::MAX, move || released.recv().ok()).await });
         releases.push(release);
     }
     tokio::task::yield_now().await;
-    let stream = handle.attach(None, Terms::default());
+    let stream = handle.attach(None, SessionOptions::default());
     for indexes in [0..1, 1..20_000] {
         assert!(stream.send(burst(indexes)).await.await.error.is_none());
     }
@@ -179,7 +180,7 @@ async fn long_batches_hold_up_no_stream() {
 async fn the_queue_admits_by_bytes() {
     let (actor, handle) =
         Actor::new(Memory { queue_bytes: 100_000, ..Memory::of(1 << 30) }, Arc::default());
-    let stream = handle.attach(None, Terms::default());
+    let stream = handle.attach(None, SessionOptions::default());
     let first = stream.send(burst(0..3_000)).await;
     let mut second = Box::pin(stream.send(burst(3_000..6_000)));
     tokio::select! {

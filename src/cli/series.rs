@@ -4,9 +4,9 @@ use std::io;
 
 use super::{Failure, connect::ServerFlags, export::local_time};
 use crate::{
+    model::SeriesInfo,
     model::{Metadata, SeriesName},
     report::{Cell, Format, Table},
-    wire::SeriesInfo,
 };
 
 /// List, show or delete the series on a server

@@ -13,8 +13,9 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 
 use super::{Failure, connect::DEFAULT_ADDRESS, quantity};
 use crate::{
+    api::Tokens,
     model::{Reason, limits::Memory},
-    server::{self, Config, Tokens},
+    server::{self, Config},
 };
 
 /// Run the service

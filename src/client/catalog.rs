@@ -4,31 +4,16 @@ use tonic::Streaming;
 
 use super::Client;
 use crate::{
-    model::{Error, Reading, Reason, Result, SeriesName, Time, TimeRange},
-    wire::{self, SeriesInfo, proto},
+    model::{Error, Reason, Result, SeriesInfo, SeriesName, SeriesSlice, TimeRange},
+    wire::{self, proto},
 };
 
-/// Consecutive readings of a series.
-pub(crate) struct Piece {
-    pub(crate) first_position: u64,
-    pub(crate) readings: Vec<Reading>,
-    /// Empty on an untimed series.
-    pub(crate) times: Vec<Time>,
-}
+/// The responses of `ReadSeries`.
+pub(crate) struct Slices(Streaming<proto::ReadSeriesResponse>);
 
-pub(crate) struct Pieces(Streaming<proto::ReadSeriesResponse>);
-
-impl Pieces {
-    pub(crate) async fn next(&mut self) -> Result<Option<Piece>> {
-        let Some(piece) = self.0.message().await.map_err(Error::from_status)? else {
-            return Ok(None);
-        };
-        let readings =
-            wire::parse_values(piece.values.unwrap_or_default(), wire::refuse_in("values"))?;
-        let times =
-            piece.times.map(|times| wire::parse_times(&times, readings.len())).transpose()?;
-        let first_position = piece.first_position as u64;
-        Ok(Some(Piece { first_position, readings, times: times.unwrap_or_default() }))
+impl Slices {
+    pub(crate) async fn next(&mut self) -> Result<Option<SeriesSlice>> {
+        self.0.message().await.map_err(Error::from_status)?.map(wire::parse_slice).transpose()
     }
 }
 
@@ -73,12 +58,12 @@ impl Client {
         &self,
         series: &SeriesName,
         range: Option<TimeRange>,
-    ) -> Result<Pieces> {
+    ) -> Result<Slices> {
         let part = range.map(|range| {
             proto::read_series_request::Part::TimeRange(wire::encode_time_range(range))
         });
         let request = proto::ReadSeriesRequest { series: series.to_string(), part };
-        Ok(Pieces(self.stub().read_series(request).await.map_err(Error::from_status)?.into_inner()))
+        Ok(Slices(self.stub().read_series(request).await.map_err(Error::from_status)?.into_inner()))
     }
 
     pub(crate) async fn delete_series(&self, series: &SeriesName) -> Result<()> {

@@ -23,7 +23,7 @@ pub(crate) const DEFAULT_PAGE_SERIES: usize = 1_000;
 /// Series in a page. With the longest names that still fits the 4 MiB that stock clients take.
 pub(crate) const PAGE_SERIES: usize = 2_000;
 /// Readings in one response of `ReadSeries`, or one record of a backup.
-pub(crate) const READINGS_PER_PIECE: usize = 65_536;
+pub(crate) const READINGS_PER_SLICE: usize = 65_536;
 
 /// Open `Observe` streams on the server, if it has the memory for them.
 const STREAMS: usize = 50_000;
@@ -33,8 +33,8 @@ pub(crate) const CALLS_PER_CONNECTION: u32 = 256;
 pub(crate) const CALLS: usize = 2_048;
 /// Values stored as missing by `invalid_as_missing`, in one burst and the requests just before it.
 pub(crate) const INVALID_READINGS: usize = 10_000;
-/// Hand-overs to the actor whose replies a stream has not yet sent. Past it the stream is not read.
-pub(crate) const HANDOVERS_PER_STREAM: usize = 8;
+/// Batches whose replies a stream has not yet sent. Past it the stream is not read.
+pub(crate) const BATCHES_PER_STREAM: usize = 8;
 /// A message larger than this waits for one of [`Memory::large_messages`] turns.
 pub(crate) const SMALL_MESSAGE_BYTES: usize = 64 << 10;
 /// What an open stream and its connection count for in the memory budget.

@@ -4,6 +4,7 @@ mod change;
 mod decimal;
 mod digits;
 mod error;
+mod info;
 pub(crate) mod limits;
 mod metadata;
 mod name;
@@ -19,13 +20,14 @@ pub(crate) use decimal::{NANOS_PER_UNIT, format_nanos};
 pub(crate) use digits::digit_sum;
 pub use error::{Error, Reason};
 pub(crate) use error::{Result, quoted};
+pub(crate) use info::{SeriesInfo, SeriesSlice};
 pub(crate) use metadata::{Metadata, Stamps};
-pub(crate) use name::{Pattern, SeriesId, SeriesName};
+pub(crate) use name::{Pattern, Selection, SeriesId, SeriesName};
 pub(crate) use pollutant::Pollutant;
 pub(crate) use reading::Reading;
 pub(crate) use request::{
-    Burst, BurstQuery, Counts, DayTotal, Extent, Place, Position, Query, Reply, Request, Terms,
-    WindowEnd, check_end,
+    Burst, BurstQuery, Counts, DayTotal, Extent, Open, Place, Position, Query, Reply, Request,
+    SessionOptions, WindowEnd, check_end,
 };
 pub(crate) use time::{Step, Time, TimeRange, Zone};
 pub(crate) use unit::Unit;

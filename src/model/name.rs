@@ -65,10 +65,10 @@ impl fmt::Display for SeriesId {
 
 /// Matches whole names: `*` is any text, `?` is one character, `\` makes the next one plain.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Pattern(Vec<Piece>);
+pub(crate) struct Pattern(Vec<PatternItem>);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Piece {
+enum PatternItem {
     Plain(char),
     AnyChar,
     AnyText,
@@ -76,36 +76,39 @@ enum Piece {
 
 impl Pattern {
     pub(crate) fn everything() -> Self {
-        Self(vec![Piece::AnyText])
+        Self(vec![PatternItem::AnyText])
     }
 
     /// What every matching name starts with.
     pub(crate) fn prefix(&self) -> String {
-        let plain = |piece: &Piece| if let Piece::Plain(c) = piece { Some(*c) } else { None };
+        let plain =
+            |item: &PatternItem| if let PatternItem::Plain(c) = item { Some(*c) } else { None };
         self.0.iter().map_while(plain).collect()
     }
 
     /// Takes time proportional to the product of the two lengths at worst: only the latest `*`
     /// is ever tried again.
     pub(crate) fn matches(&self, name: &str) -> bool {
-        let (mut pieces, mut rest) = (&self.0[..], name.chars());
+        let (mut items, mut rest) = (&self.0[..], name.chars());
         let mut retry = None;
         loop {
             let before = rest.clone();
-            match (pieces.split_first(), rest.next()) {
-                (None, None) | (Some((Piece::AnyText, [])), _) => return true,
-                (Some((Piece::AnyText, later)), _) => {
-                    (pieces, rest) = (later, before);
-                    retry = Some((pieces, rest.clone()));
+            match (items.split_first(), rest.next()) {
+                (None, None) | (Some((PatternItem::AnyText, [])), _) => return true,
+                (Some((PatternItem::AnyText, later)), _) => {
+                    (items, rest) = (later, before);
+                    retry = Some((items, rest.clone()));
                 }
-                (Some((Piece::AnyChar, later)), Some(_)) => pieces = later,
-                (Some((Piece::Plain(wanted), later)), Some(c)) if *wanted == c => pieces = later,
+                (Some((PatternItem::AnyChar, later)), Some(_)) => items = later,
+                (Some((PatternItem::Plain(wanted), later)), Some(c)) if *wanted == c => {
+                    items = later
+                }
                 _ => {
                     let Some((later, from)) = &mut retry else { return false };
                     if from.next().is_none() {
                         return false;
                     }
-                    (pieces, rest) = (later, from.clone());
+                    (items, rest) = (later, from.clone());
                 }
             }
         }
@@ -119,17 +122,25 @@ impl FromStr for Pattern {
         check_text(text, "a pattern")?;
         let dangling = || Error::new(Reason::InvalidName, r"a pattern must not end in a lone \");
         let mut chars = text.chars();
-        let mut pieces = Vec::new();
+        let mut items = Vec::new();
         while let Some(c) = chars.next() {
-            pieces.push(match c {
-                '*' => Piece::AnyText,
-                '?' => Piece::AnyChar,
-                '\\' => Piece::Plain(chars.next().ok_or_else(dangling)?),
-                _ => Piece::Plain(c),
+            items.push(match c {
+                '*' => PatternItem::AnyText,
+                '?' => PatternItem::AnyChar,
+                '\\' => PatternItem::Plain(chars.next().ok_or_else(dangling)?),
+                _ => PatternItem::Plain(c),
             });
         }
-        Ok(Self(pieces))
+        Ok(Self(items))
     }
+}
+
+/// The stored series that a call is about.
+#[derive(Debug)]
+pub(crate) enum Selection {
+    /// Ascending and distinct.
+    Names(Vec<SeriesName>),
+    Pattern(Pattern),
 }
 
 #[cfg(test)]

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use super::{Decimal, Error, Metadata, Reading, Reason, Result, SeriesId, Time, TimeRange};
+use super::{
+    Decimal, Error, Metadata, Reading, Reason, Result, SeriesId, SeriesName, Time, TimeRange,
+};
 
 /// A place in a series, counted from 1 as callers do. Here it meets indexes, which count from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,7 +113,9 @@ pub(crate) struct BurstQuery {
 /// One step of a stream.
 #[derive(Debug)]
 pub(crate) enum Request {
-    Open,
+    Open(Box<Open>),
+    /// Asks for the series' length and id. It is answered like an `Open`.
+    Length,
     Measurement(Reading, Place<Time>),
     Query(u64, WindowEnd),
     Burst(Box<Burst>),
@@ -130,7 +134,7 @@ impl Request {
         match self {
             Self::Measurement(..) => 1,
             Self::Burst(burst) => burst.readings.len(),
-            Self::Open | Self::Query(..) => 0,
+            Self::Open(_) | Self::Length | Self::Query(..) => 0,
         }
     }
 
@@ -140,15 +144,22 @@ impl Request {
     }
 }
 
+/// The stored series that a stream is about, and how it is written.
+#[derive(Clone, Debug)]
+pub(crate) struct Open {
+    pub(crate) series: SeriesName,
+    pub(crate) options: SessionOptions,
+}
+
 /// What holds for all the requests of one stream, or of one append.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Terms {
+pub(crate) struct SessionOptions {
     pub(crate) previous_count: u64,
     pub(crate) metadata: Option<Box<Metadata>>,
     pub(crate) replace: bool,
 }
 
-impl Terms {
+impl SessionOptions {
     /// Whether they make sense only on a timed series.
     #[inline]
     pub(crate) fn needs_times(&self) -> bool {

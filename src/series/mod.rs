@@ -19,7 +19,7 @@ use crate::{
     index::{Edit, Index},
     model::{
         Change, Counts, Error, Extent, Metadata, Query, Reading, Reason, Result, SeriesId,
-        SeriesName, Stamps, Time, TimeRange, check_end,
+        SeriesInfo, SeriesName, Stamps, Time, TimeRange, check_end,
     },
 };
 
@@ -44,6 +44,22 @@ pub(crate) struct Stored {
     pub(crate) name: SeriesName,
     pub(crate) id: SeriesId,
     pub(crate) series: Arc<Series>,
+}
+
+impl Stored {
+    pub(crate) fn info(&self) -> SeriesInfo {
+        let series = &self.series;
+        let time_at = |at: usize| series.times(at..at + 1).first().copied();
+        SeriesInfo {
+            name: self.name.clone(),
+            id: self.id.to_string(),
+            len: series.len(),
+            present: series.present(),
+            metadata: series.metadata().cloned(),
+            first_time: time_at(0),
+            last_time: time_at(series.len() - 1),
+        }
+    }
 }
 
 impl Series {

@@ -1,7 +1,7 @@
 //! Checks a write against a series, and works out what in it is new. Nothing is changed here.
 
 use super::Series;
-use crate::model::{Error, Metadata, Reading, Reason, Result, Terms, Time};
+use crate::model::{Error, Metadata, Reading, Reason, Result, SessionOptions, Time};
 
 impl Series {
     /// Of `readings`, which start at index `first`, those that the series does not hold yet.
@@ -59,13 +59,14 @@ impl Series {
         Ok(new)
     }
 
-    /// The metadata that a timed write under `terms` must store, unless the series has it already.
-    pub(super) fn plan_describe(&self, terms: &Terms) -> Result<Option<Metadata>> {
+    /// The metadata that a timed write under `options` must store, unless the series has it already.
+    pub(super) fn plan_describe(&self, options: &SessionOptions) -> Result<Option<Metadata>> {
         if self.len() == 0 {
-            return Ok(Some(terms.metadata.as_deref().cloned().unwrap_or_default()));
+            return Ok(Some(options.metadata.as_deref().cloned().unwrap_or_default()));
         }
         let stored = &self.timing("a reading with a time, or metadata,")?.metadata;
-        let merged = terms.metadata.as_ref().map(|declared| stored.merged(declared)).transpose()?;
+        let merged =
+            options.metadata.as_ref().map(|declared| stored.merged(declared)).transpose()?;
         Ok(merged.filter(|merged| merged != &**stored))
     }
 

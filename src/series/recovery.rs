@@ -61,7 +61,7 @@ impl Recovery {
 impl Stored {
     /// Records that [`Recovery`] turns into this series.
     pub(crate) fn into_records(self) -> impl Iterator<Item = Record> {
-        let changes = self.series.changes(limits::READINGS_PER_PIECE).map(Event::Changed);
+        let changes = self.series.changes(limits::READINGS_PER_SLICE).map(Event::Changed);
         let events = std::iter::once(Event::Created(self.name)).chain(changes);
         events.map(move |event| Record { series: self.id, event })
     }

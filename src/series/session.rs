@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::Series;
 use crate::model::{
-    Burst, Change, Error, Place, Reading, Reason, Reply, Request, Result, SeriesId, Terms, Time,
-    WindowEnd, check_end, limits,
+    Burst, Change, Error, Place, Reading, Reason, Reply, Request, Result, SeriesId, SessionOptions,
+    Time, WindowEnd, check_end, limits,
 };
 
 /// More readings and queries than this take too long to run while other streams wait.
@@ -16,7 +16,7 @@ const SMALL_WRITE: usize = 1_024;
 /// The state of one stream.
 pub(crate) struct Session {
     /// `previous_count` follows the answers, and `metadata` is dropped once it is stored.
-    terms: Terms,
+    options: SessionOptions,
     request_count: u64,
     reading_count: u64,
     last_position: usize,
@@ -40,8 +40,8 @@ pub(crate) struct Outcome {
 }
 
 impl Session {
-    pub(crate) fn new(terms: Terms) -> Self {
-        Self { terms, request_count: 0, reading_count: 0, last_position: 0 }
+    pub(crate) fn new(options: SessionOptions) -> Self {
+        Self { options, request_count: 0, reading_count: 0, last_position: 0 }
     }
 
     /// Whether `requests` may take more than about a millisecond on `series`.
@@ -127,7 +127,7 @@ impl Run<'_> {
     #[inline]
     fn one(&mut self, request: &Request) -> Result<()> {
         match *request {
-            Request::Open => self.open(),
+            Request::Open(_) | Request::Length => self.open(),
             Request::Measurement(reading, place) => match place {
                 Place::End => self.append(self.series.len(), &[reading]),
                 Place::From(position) => self.append(position.index(), &[reading]),
@@ -147,8 +147,8 @@ impl Run<'_> {
     }
 
     fn open(&mut self) -> Result<()> {
-        if self.session.terms.needs_times() {
-            self.series.plan_describe(&self.session.terms)?;
+        if self.session.options.needs_times() {
+            self.series.plan_describe(&self.session.options)?;
         }
         let len = self.series.len();
         self.outcome.replies.push(Reply::Opened { len, id: self.id.filter(|_| len > 0) });
@@ -194,7 +194,7 @@ impl Run<'_> {
 
     #[inline]
     fn window(&mut self, k: u64, end: usize) -> (usize, crate::index::Totals) {
-        let r = &mut self.session.terms.previous_count;
+        let r = &mut self.session.options.previous_count;
         let start = end - k.saturating_add(*r).min(end as u64) as usize;
         let answer = self.series.index.count_above_mean(start..end);
         *r = answer.0 as u64;
@@ -203,7 +203,7 @@ impl Run<'_> {
 
     #[inline]
     fn append(&mut self, first: usize, readings: &[Reading]) -> Result<()> {
-        if self.session.terms.needs_times() {
+        if self.session.options.needs_times() {
             let message = "with metadata or replace, each reading needs a time";
             return Err(Error::new(Reason::WrongSeriesKind, message));
         }
@@ -226,9 +226,9 @@ impl Run<'_> {
 
     /// There is at least one reading.
     fn put(&mut self, times: &[Time], readings: &[Reading]) -> Result<()> {
-        let terms = &self.session.terms;
-        let describe = self.series.plan_describe(terms)?.map(|new| Change::Describe(new.into()));
-        let (new_times, new) = self.series.plan_put(times, readings, terms.replace)?;
+        let options = &self.session.options;
+        let describe = self.series.plan_describe(options)?.map(|new| Change::Describe(new.into()));
+        let (new_times, new) = self.series.plan_put(times, readings, options.replace)?;
         let added = new.len();
         let put = (added > 0).then_some(Change::Put { times: new_times, readings: new });
         let changes = [describe, put];
@@ -242,7 +242,7 @@ impl Run<'_> {
         if self.id.is_some() {
             self.outcome.changes.extend(changes.into_iter().flatten());
         }
-        self.session.terms.metadata = None;
+        self.session.options.metadata = None;
         self.session.reading_count += readings.len() as u64;
         self.session.last_position = self.series.count_before(times[times.len() - 1].nanos()) + 1;
         Ok(())

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 
 use super::*;
-use crate::model::{Burst, Decimal, Place, Reply, Request, Terms, limits};
+use crate::model::{Burst, Decimal, Place, Reply, Request, SessionOptions, limits};
 
 fn reading(value: i64) -> Reading {
     Decimal::from_scaled(value, 0).unwrap().into()
@@ -18,8 +18,8 @@ fn burst(readings: Vec<Reading>, place: Place<Vec<Time>>) -> Request {
 }
 
 fn run(series: &mut Arc<Series>, replace: bool, room: Room, requests: &[Request]) -> Outcome {
-    let terms = Terms { replace, ..Terms::default() };
-    Session::new(terms).run(series, Some(SeriesId(7)), room, requests)
+    let options = SessionOptions { replace, ..SessionOptions::default() };
+    Session::new(options).run(series, Some(SeriesId(7)), room, requests)
 }
 
 const AMPLE: Room = Room { budget_bytes: usize::MAX, is_private: false };

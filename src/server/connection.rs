@@ -22,8 +22,9 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
-use super::{bad_setup, door::Door, machine};
+use super::{bad_setup, machine};
 use crate::{
+    grpc::AuthLayer,
     metrics::{Counted, Metrics},
     model::{Result, limits},
 };
@@ -65,7 +66,7 @@ pub(super) async fn next(listener: &TcpListener) -> TcpStream {
 }
 
 pub(super) struct Connections {
-    door: Door,
+    layer: AuthLayer,
     tls: Option<TlsAcceptor>,
     metrics: Arc<Metrics>,
     stopping: CancellationToken,
@@ -73,12 +74,12 @@ pub(super) struct Connections {
 
 impl Connections {
     pub(super) fn new(
-        door: Door,
+        layer: AuthLayer,
         tls: Option<TlsAcceptor>,
         metrics: Arc<Metrics>,
         stopping: CancellationToken,
     ) -> Self {
-        Self { door, tls, metrics, stopping }
+        Self { layer, tls, metrics, stopping }
     }
 
     /// Returns once the server is stopping and every connection has ended.
@@ -132,7 +133,7 @@ impl Connections {
         http: &Builder<TokioExecutor>,
         io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     ) -> io::Result<()> {
-        let mut connection = pin!(http.serve_connection(TokioIo::new(io), self.door.clone()));
+        let mut connection = pin!(http.serve_connection(TokioIo::new(io), self.layer.clone()));
         tokio::select! {
             biased;
             ended = &mut connection => return ended.map_err(io::Error::other),

@@ -1,10 +1,11 @@
 //! Serves the metrics over plain HTTP.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{future::ready, sync::Arc};
 
-use http::{Request, Response, StatusCode, header::CONTENT_TYPE};
-use hyper::{body::Incoming, server::conn::http1, service::service_fn};
-use hyper_util::rt::TokioIo;
+use axum::{Router, routing::get};
+use http::{StatusCode, header::CONTENT_TYPE};
+use hyper::server::conn::http1;
+use hyper_util::{rt::TokioIo, service::TowerToHyperService};
 use prometheus_client::{encoding::text::encode, registry::Registry};
 use tokio::{net::TcpListener, sync::Semaphore, time::timeout};
 
@@ -14,32 +15,20 @@ use crate::model::limits;
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const SCRAPES_AT_ONCE: usize = 8;
 
+/// `axum::serve` would neither limit the connections nor time out a silent one.
 pub(super) async fn serve(listener: TcpListener, registry: Registry) {
-    let (registry, places) = (Arc::new(registry), Arc::new(Semaphore::new(SCRAPES_AT_ONCE)));
-    while let Ok(place) = places.clone().acquire_owned().await {
-        let (socket, registry) = (connection::next(&listener).await, registry.clone());
-        tokio::spawn(async move {
-            let service = service_fn(|request| std::future::ready(respond(&registry, &request)));
-            let scrape = http1::Builder::new()
-                .keep_alive(false)
-                .serve_connection(TokioIo::new(socket), service);
-            timeout(limits::GREETING, scrape).await.ok();
-            drop(place);
-        });
+    let (registry, permits) = (Arc::new(registry), Arc::new(Semaphore::new(SCRAPES_AT_ONCE)));
+    let scrape = move || {
+        let mut page = String::new();
+        encode(&mut page, &registry).expect("a string takes any text");
+        ready(([(CONTENT_TYPE, OPEN_METRICS)], page))
+    };
+    let elsewhere = (StatusCode::NOT_FOUND, "The metrics are at /metrics.\n");
+    let routes = Router::new().route("/metrics", get(scrape)).fallback(elsewhere);
+    while let Ok(permit) = permits.clone().acquire_owned().await {
+        let socket = TokioIo::new(connection::next(&listener).await);
+        let routes = TowerToHyperService::new(routes.clone());
+        let scrape = http1::Builder::new().keep_alive(false).serve_connection(socket, routes);
+        tokio::spawn(async move { drop((timeout(limits::GREETING, scrape).await, permit)) });
     }
-}
-
-fn respond(
-    registry: &Registry,
-    request: &Request<Incoming>,
-) -> Result<Response<String>, Infallible> {
-    let mut response = Response::new(String::new());
-    if request.uri().path() == "/metrics" {
-        encode(response.body_mut(), registry).expect("a string takes any text");
-        response.headers_mut().insert(CONTENT_TYPE, http::HeaderValue::from_static(OPEN_METRICS));
-    } else {
-        *response.status_mut() = StatusCode::NOT_FOUND;
-        response.body_mut().push_str("The metrics are at /metrics.\n");
-    }
-    Ok(response)
 }

@@ -1,14 +1,11 @@
 //! The listener, TLS, tokens, health and metrics, and the order of starting and stopping.
 
 mod connection;
-mod door;
 mod exporter;
-mod intake;
 mod machine;
 #[cfg(test)]
 mod tests;
 mod tls;
-mod tokens;
 
 use std::{
     net::SocketAddr,
@@ -19,10 +16,8 @@ use std::{
 };
 
 use connection::Connections;
-use door::Door;
 pub(crate) use machine::default_memory_bytes;
 pub(crate) use tls::load_tls;
-pub(crate) use tokens::Tokens;
 use tokio::{
     io::DuplexStream,
     net::TcpListener,
@@ -31,26 +26,24 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
-use tonic::{server::NamedService, service::Routes};
+use tonic::service::Routes;
 use tonic_health::{ServingStatus, server::HealthReporter};
 
 use crate::{
     actor::{Actor, Catalog, Handle},
     allocator,
+    api::{Api, Tokens},
+    grpc::{self, AuthLayer},
     metrics::Metrics,
     model::{Error, Reason, Result, limits::Memory},
     series::Recovery,
-    service::Service,
     store::{Folder, Store, Volatile},
-    wire::{self, proto::exceedance_service_server::ExceedanceServiceServer},
+    wire,
 };
 
 /// How long calls get to finish, and then the store to close. Together they stay under 5 s.
 const CALLS_GRACE: Duration = Duration::from_secs(2);
 const STORE_GRACE: Duration = Duration::from_secs(2);
-
-/// The names that health checks know. The empty one is the server as a whole.
-const SERVICES: [&str; 2] = ["", ExceedanceServiceServer::<Service>::NAME];
 
 pub(crate) struct Config {
     pub(crate) listen: SocketAddr,
@@ -77,9 +70,8 @@ impl Parts {
     fn new(memory: Memory) -> Self {
         let (metrics, stopping) = (Arc::<Metrics>::default(), CancellationToken::new());
         let (actor, handle) = Actor::new(memory, metrics.clone());
-        let service =
-            Service::new(handle.clone(), metrics.clone(), stopping.clone(), memory.streams);
-        Self { actor, handle, routes: service.routes(), memory, metrics, stopping }
+        let routes = grpc::routes(Api::new(handle.clone(), metrics.clone(), memory.streams));
+        Self { actor, handle, routes, memory, metrics, stopping }
     }
 }
 
@@ -108,8 +100,8 @@ async fn serve_on(
         tokio::spawn(exporter::serve(listener, metrics.registry(memory.data_bytes)));
     }
     tracing::info!(address = %listener.local_addr().unwrap_or(config.listen), "listening");
-    let door = Door::new(routes, config.tokens, memory, metrics.clone());
-    let connections = Connections::new(door, config.tls, metrics, stopping.clone());
+    let layer = AuthLayer::new(routes, config.tokens, memory, metrics.clone(), stopping.clone());
+    let connections = Connections::new(layer, config.tls, metrics, stopping.clone());
     let accepting = tokio::spawn(connections.accept(listener));
     let _stop_on_return = stopping.clone().drop_guard();
 
@@ -141,10 +133,10 @@ pub(crate) fn in_process() -> DuplexStream {
     let Parts { actor, handle, routes, memory, metrics, stopping } =
         Parts::new(Memory::of(usize::MAX / 2));
     let (near, far) = tokio::io::duplex(1 << 20);
-    let door = Door::new(routes, None, memory, metrics.clone());
+    let layer = AuthLayer::new(routes, None, memory, metrics.clone(), stopping.clone());
     tokio::spawn(actor.run(Catalog::new(), Box::new(Volatile)));
     tokio::spawn(async move {
-        Connections::new(door, None, metrics, stopping).serve_in_process(far).await;
+        Connections::new(layer, None, metrics, stopping).serve_in_process(far).await;
         handle.stop();
     });
     near
@@ -180,7 +172,8 @@ async fn with_standard_services(routes: Routes) -> (HealthReporter, Routes) {
 }
 
 async fn report(health: &HealthReporter, status: ServingStatus) {
-    for service in SERVICES.into_iter().chain(crate::service::assessment::SERVICES) {
+    // The empty name is the server as a whole.
+    for service in [""].into_iter().chain(grpc::SERVICES) {
         health.set_service_status(service, status).await;
     }
 }

@@ -19,7 +19,7 @@ use crate::{
         NormChoice, Percent, Period, PeriodCount, Plan, Question, Ratio, Rule, SeriesResult,
         Sourcing, Verdict, limits,
     },
-    model::{Error, Metadata, Pattern, Reason, Result, SeriesName, limits::check, quoted},
+    model::{Error, Metadata, Reason, Result, Selection, limits::check, quoted},
 };
 
 const PERIODS: [(Period, proto::Period); 7] = [
@@ -49,14 +49,6 @@ const VERDICTS: [(Verdict, proto::Verdict); 5] = [
     (Verdict::Indicative, proto::Verdict::Indicative),
     (Verdict::NotAssessable, proto::Verdict::NotAssessable),
 ];
-
-/// The stored series that a call is about.
-#[derive(Debug)]
-pub(crate) enum Selection {
-    /// Ascending and distinct.
-    Names(Vec<SeriesName>),
-    Pattern(Pattern),
-}
 
 pub(crate) fn parse_selection(selection: Option<&proto::Selection>) -> Result<Selection> {
     let (names, pattern) = selection.map_or((&[][..], ""), |s| (&s.names, &s.pattern));

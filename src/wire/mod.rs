@@ -14,8 +14,10 @@ mod values;
 
 pub(crate) use batch::{parse_days, parse_queries, parse_ranges};
 pub(crate) use codec::{Codec, without_stalling};
-pub(crate) use observe::{encode_burst, encode_reply, parse_burst, parse_open, parse_request};
-pub(crate) use series::{SeriesInfo, encode_metadata, encode_series, parse_metadata, parse_series};
+pub(crate) use observe::{encode_burst, encode_reply, parse_append, parse_request};
+pub(crate) use series::{
+    encode_metadata, encode_series, encode_slice, parse_metadata, parse_series, parse_slice,
+};
 pub(crate) use status::reason_of;
 pub(crate) use time::{
     encodable_times, encode_time, encode_time_range, encode_times, parse_time, parse_time_range,

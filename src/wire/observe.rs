@@ -3,10 +3,11 @@
 use super::{
     encode_times, encode_values, invalid, parse_metadata, parse_time, parse_times, parse_values,
     proto::{self, measurement, observe_request, observe_response, window_query},
+    refuse_in,
 };
 use crate::model::{
-    Burst, BurstQuery, Decimal, Error, Place, Position, Reading, Reply, Request, Result,
-    SeriesName, Terms, WindowEnd, format_nanos, limits,
+    Burst, BurstQuery, Decimal, Error, Open, Place, Position, Reading, Reply, Request, Result,
+    SessionOptions, WindowEnd, format_nanos, limits,
 };
 
 #[inline]
@@ -15,16 +16,25 @@ fn not_negative(number: i64, field: &str) -> Result<u64> {
         .map_err(|_| invalid(format!("{field} must not be negative, found {number}")))
 }
 
-pub(crate) fn parse_open(open: &proto::Open) -> Result<(SeriesName, Terms)> {
-    let terms = Terms {
+fn parse_open(open: &proto::Open) -> Result<Open> {
+    let options = SessionOptions {
         previous_count: not_negative(open.previous_count, "previous_count")?,
         metadata: open.metadata.as_ref().map(parse_metadata).transpose()?.map(Box::new),
         replace: open.replace,
     };
-    Ok((open.series.parse()?, terms))
+    Ok(Open { series: open.series.parse()?, options })
 }
 
-/// Any request but an `Open`. A value that is no decimal goes to `bad`, with its index in a burst.
+/// An append is a stream of one burst.
+pub(crate) fn parse_append(request: proto::AppendRequest) -> Result<(Open, Burst)> {
+    let proto::AppendRequest { series, values, first_position, times, metadata, replace } = request;
+    let open = parse_open(&proto::Open { series, metadata, replace, ..Default::default() })?;
+    let values = Some(values.ok_or_else(|| invalid("the request has no values"))?);
+    let burst = proto::Burst { values, first_position, times, ..Default::default() };
+    Ok((open, parse_burst(burst, refuse_in("values"))?))
+}
+
+/// A value that is no decimal goes to `bad`, with its index in a burst.
 #[inline]
 pub(crate) fn parse_request(
     request: proto::ObserveRequest,
@@ -62,12 +72,12 @@ pub(crate) fn parse_request(
         Some(Kind::Burst(burst)) => {
             Ok(Request::Burst(parse_burst(*burst, |at, error| bad(Some(at), error))?.into()))
         }
-        Some(Kind::Open(_)) => Err(invalid("only the first request of a stream may be an Open")),
+        Some(Kind::Open(open)) => Ok(Request::Open(parse_open(&open)?.into())),
         None => Err(invalid("the request has no kind that this server knows")),
     }
 }
 
-pub(crate) fn parse_burst(
+fn parse_burst(
     burst: proto::Burst,
     bad: impl FnMut(usize, Error) -> Result<Reading>,
 ) -> Result<Burst> {

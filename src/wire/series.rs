@@ -1,23 +1,11 @@
 //! Descriptions of stored series.
 
 use super::{
-    encode_time, invalid, parse_time, proto,
+    encodable_times, encode_time, encode_times, encode_values, invalid, parse_time, parse_times,
+    parse_values, proto, refuse_in,
     time::{duration_nanos, encode_duration},
 };
-use crate::model::{Metadata, Result, SeriesName, Stamps, Step, Time};
-
-/// What is known of a stored series without reading it.
-#[derive(Clone, Debug)]
-pub(crate) struct SeriesInfo {
-    pub(crate) name: SeriesName,
-    pub(crate) id: String,
-    pub(crate) len: usize,
-    pub(crate) present: usize,
-    /// `Some` exactly when the series is timed.
-    pub(crate) metadata: Option<Metadata>,
-    pub(crate) first_time: Option<Time>,
-    pub(crate) last_time: Option<Time>,
-}
+use crate::model::{Metadata, Result, SeriesInfo, SeriesSlice, Stamps, Step};
 
 pub(crate) fn encode_series(info: SeriesInfo) -> proto::Series {
     proto::Series {
@@ -41,6 +29,24 @@ pub(crate) fn parse_series(series: proto::Series) -> Result<SeriesInfo> {
         first_time: series.first_time.map(parse_time).transpose()?,
         last_time: series.last_time.map(parse_time).transpose()?,
     })
+}
+
+/// One message, or two if the slice has a gap that is too long for [`encode_times`].
+pub(crate) fn encode_slice(slice: &SeriesSlice) -> Vec<proto::ReadSeriesResponse> {
+    let (len, is_timed) = (slice.readings.len(), !slice.times.is_empty());
+    let cut = if is_timed { encodable_times(&slice.times) } else { len };
+    let encode = |part: std::ops::Range<usize>| proto::ReadSeriesResponse {
+        first_position: slice.first_position as i64 + part.start as i64,
+        times: is_timed.then(|| encode_times(&slice.times[part.clone()])),
+        values: Some(encode_values(&slice.readings[part])),
+    };
+    [0..cut, cut..len].into_iter().filter(|part| !part.is_empty()).map(encode).collect()
+}
+
+pub(crate) fn parse_slice(slice: proto::ReadSeriesResponse) -> Result<SeriesSlice> {
+    let readings = parse_values(slice.values.unwrap_or_default(), refuse_in("values"))?;
+    let times = slice.times.map_or(Ok(Vec::new()), |times| parse_times(&times, readings.len()))?;
+    Ok(SeriesSlice { first_position: slice.first_position as u64, readings, times })
 }
 
 pub(crate) fn parse_metadata(metadata: &proto::Metadata) -> Result<Metadata> {

@@ -1,7 +1,7 @@
 //! Follows the gRPC framing of a request body, to bound the memory of large messages.
 //!
 //! An oversized message is refused at its header. A large one may arrive as slowly as it likes,
-//! but its last bytes are held back until it has a turn, since it decodes to many times its size.
+//! but its last bytes are held back until it has a permit, since it decodes to many times its size.
 
 use std::{
     pin::Pin,
@@ -18,58 +18,58 @@ use hyper::body::Incoming;
 use tonic::Status;
 
 use crate::{
+    api::Permit,
     model::{
         Error, Reason, Result,
         limits::{self, Memory},
     },
-    service::Turn,
 };
 
 /// A compression flag, and the message's length in four bytes.
 const HEADER_BYTES: usize = 5;
 
 pub(super) struct LargeMessages {
-    /// Not a semaphore, which would hand a turn to a waiter that is no longer being polled.
-    turns: Mutex<(usize, Vec<Waker>)>,
+    /// Not a semaphore, which would hand a permit to a waiter that is no longer being polled.
+    permits: Mutex<(usize, Vec<Waker>)>,
     arriving_bytes: AtomicUsize,
     most_arriving_bytes: usize,
 }
 
-struct HeldTurn(Arc<LargeMessages>);
+struct HeldPermit(Arc<LargeMessages>);
 
 impl LargeMessages {
     pub(super) fn new(memory: Memory) -> Self {
         Self {
-            turns: Mutex::new((memory.large_messages, Vec::new())),
+            permits: Mutex::new((memory.large_messages, Vec::new())),
             arriving_bytes: AtomicUsize::new(0),
             most_arriving_bytes: memory.arriving_bytes,
         }
     }
 
-    fn poll_turn(self: &Arc<Self>, context: &Context<'_>) -> Poll<HeldTurn> {
-        let (free, waiting) = &mut *self.turns.lock().expect("no holder panics");
+    fn poll_permit(self: &Arc<Self>, context: &Context<'_>) -> Poll<HeldPermit> {
+        let (free, waiting) = &mut *self.permits.lock().expect("no holder panics");
         if *free == 0 {
             waiting.push(context.waker().clone());
             return Poll::Pending;
         }
         *free -= 1;
-        Poll::Ready(HeldTurn(self.clone()))
+        Poll::Ready(HeldPermit(self.clone()))
     }
 }
 
-impl Drop for HeldTurn {
+impl Drop for HeldPermit {
     fn drop(&mut self) {
-        let (free, waiting) = &mut *self.0.turns.lock().expect("no holder panics");
+        let (free, waiting) = &mut *self.0.permits.lock().expect("no holder panics");
         *free += 1;
         waiting.drain(..).for_each(Waker::wake);
     }
 }
 
-pub(super) struct Intake {
+pub(super) struct BodyLimit {
     body: Incoming,
     /// Without it only small messages are taken.
     large: Option<Arc<LargeMessages>>,
-    turn: Turn,
+    permit: Permit,
     header_seen: usize,
     /// The length of the message under way, and how much of it is still to come.
     length: u32,
@@ -82,13 +82,13 @@ pub(super) struct Intake {
     refusal: Option<Error>,
 }
 
-impl Intake {
-    pub(super) fn new(body: Incoming, large: Option<Arc<LargeMessages>>, turn: Turn) -> Self {
+impl BodyLimit {
+    pub(super) fn new(body: Incoming, large: Option<Arc<LargeMessages>>, permit: Permit) -> Self {
         let (held, refusal) = (None, None);
         Self {
             body,
             large,
-            turn,
+            permit,
             header_seen: 0,
             length: 0,
             left: 0,
@@ -173,7 +173,7 @@ impl Intake {
     }
 }
 
-impl Body for Intake {
+impl Body for BodyLimit {
     type Data = Bytes;
     type Error = Status;
 
@@ -184,7 +184,7 @@ impl Body for Intake {
         let this = self.get_mut();
         loop {
             if let (Some(large), Some(_)) = (&this.large, &this.held) {
-                this.turn.hold(ready!(large.poll_turn(context)));
+                this.permit.hold(ready!(large.poll_permit(context)));
                 this.forget_arrived();
                 return Poll::Ready(this.held.take().map(|data| Ok(Frame::data(data))));
             }
@@ -206,7 +206,7 @@ impl Body for Intake {
     }
 }
 
-impl Drop for Intake {
+impl Drop for BodyLimit {
     fn drop(&mut self) {
         self.forget_arrived();
     }

@@ -6,20 +6,18 @@ use http::{Request, Response};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 use tonic::{Status, body::Body, service::Routes};
 use tower::ServiceExt;
 
-use super::{
-    Tokens,
-    intake::{Intake, LargeMessages},
-};
+use super::body::{BodyLimit, LargeMessages};
 use crate::{
+    api::{Caller, Permit, Rights, Tokens},
     metrics::Metrics,
     model::{
         Error, Reason, Result,
         limits::{self, Memory},
     },
-    service::{Rights, Turn},
     wire,
 };
 
@@ -28,7 +26,7 @@ const OBSERVE: &str = "/exceed.v1.ExceedanceService/Observe";
 const OPEN_TO_ALL: [&str; 2] = ["/grpc.health.v1.Health/", "/grpc.reflection."];
 
 #[derive(Clone)]
-pub(super) struct Door(Arc<Shared>);
+pub(crate) struct AuthLayer(Arc<Shared>);
 
 struct Shared {
     routes: Routes,
@@ -36,18 +34,27 @@ struct Shared {
     calls: Arc<Semaphore>,
     large_messages: Arc<LargeMessages>,
     metrics: Arc<Metrics>,
+    stopping: CancellationToken,
 }
 
-impl Door {
-    pub(super) fn new(
+impl AuthLayer {
+    pub(crate) fn new(
         routes: Routes,
         tokens: Option<Tokens>,
         memory: Memory,
         metrics: Arc<Metrics>,
+        stopping: CancellationToken,
     ) -> Self {
         let calls = Arc::new(Semaphore::new(limits::CALLS));
         let large_messages = Arc::new(LargeMessages::new(memory));
-        Self(Arc::new(Shared { routes: routes.prepare(), tokens, calls, large_messages, metrics }))
+        Self(Arc::new(Shared {
+            routes: routes.prepare(),
+            tokens,
+            calls,
+            large_messages,
+            metrics,
+            stopping,
+        }))
     }
 }
 
@@ -66,15 +73,15 @@ impl Shared {
         let place = (!open_to_all && !is_observe).then(|| self.calls.clone().try_acquire_owned());
         let place = place.transpose().map_err(busy)?;
 
-        let turn = Turn::default();
-        request.extensions_mut().insert(rights);
-        request.extensions_mut().insert(turn.clone());
-        // Callers without a token must not be able to take the turns.
+        let permit = Permit::default();
+        request.extensions_mut().insert(Caller::new(rights, self.stopping.clone()));
+        request.extensions_mut().insert(permit.clone());
+        // Callers without a token must not be able to take the permits.
         let large = (!open_to_all).then(|| self.large_messages.clone());
-        let request = request.map(|body| Intake::new(body, large, turn.clone()));
+        let request = request.map(|body| BodyLimit::new(body, large, permit.clone()));
         let Ok(response) = self.routes.clone().oneshot(request).await;
         if !is_observe {
-            turn.release();
+            permit.release();
         }
         let Some(place) = place else { return Ok(response) };
         // A streamed response keeps its place to the end.
@@ -87,7 +94,7 @@ impl Shared {
     }
 }
 
-impl hyper::service::Service<Request<Incoming>> for Door {
+impl hyper::service::Service<Request<Incoming>> for AuthLayer {
     type Response = Response<Body>;
     type Error = Infallible;
     type Future = Pin<Box<dyn Future<Output = Result<Response<Body>, Infallible>> + Send>>;

@@ -5,11 +5,8 @@ use std::{collections::HashMap, fs, path::Path};
 use http::{HeaderMap, header::AUTHORIZATION};
 use ring::digest::{SHA256, digest};
 
-use super::bad_setup;
-use crate::{
-    model::{Error, Pattern, Reason, Result, limits},
-    service::{Right, Rights},
-};
+use super::caller::{Right, Rights};
+use crate::model::{Error, Pattern, Reason, Result, limits};
 
 /// Holds only hashes: the time of a look-up says nothing of a token, and none can be logged.
 pub(crate) struct Tokens(HashMap<Hash, Rights>);
@@ -24,7 +21,9 @@ impl Tokens {
     pub(crate) fn load(path: &Path) -> Result<Self> {
         let text = fs::read_to_string(path).map_err(|error| error.to_string());
         let tokens = text.and_then(|text| Self::parse(&text));
-        tokens.map_err(|fault| bad_setup(format!("{}: {fault}", path.display())))
+        tokens.map_err(|fault| {
+            Error::new(Reason::InvalidSetup, format!("{}: {fault}", path.display()))
+        })
     }
 
     fn parse(text: &str) -> Result<Self, String> {
@@ -39,10 +38,10 @@ impl Tokens {
         if grants.is_empty() {
             return Err("the file has no tokens".into());
         }
-        Ok(Self(grants.into_iter().map(|(token, grants)| (token, Rights::new(grants))).collect()))
+        Ok(Self(grants.into_iter().map(|(token, grants)| (token, Rights(grants.into()))).collect()))
     }
 
-    pub(super) fn rights(&self, headers: &HeaderMap) -> Result<Rights> {
+    pub(crate) fn rights(&self, headers: &HeaderMap) -> Result<Rights> {
         let header = headers.get(AUTHORIZATION).map(|value| value.as_bytes());
         let fault = match header.and_then(|header| header.split_at_checked("bearer ".len())) {
             Some((scheme, token)) if scheme.eq_ignore_ascii_case(b"bearer ") => {

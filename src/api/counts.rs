@@ -1,0 +1,56 @@
+//! Batches of range counts.
+
+use std::{ops::Range, time::Instant};
+
+use super::{Api, Caller};
+use crate::{
+    model::{Counts, DayTotal, Decimal, Query, Reading, Result, SeriesName},
+    series::{self, Series},
+};
+
+/// The readings that a batch of queries is about.
+pub(crate) enum Readings {
+    Stored(SeriesName),
+    Inline(Vec<Reading>),
+}
+
+impl Api {
+    pub(crate) async fn count_above(
+        &self,
+        caller: &Caller,
+        readings: Readings,
+        queries: Vec<Query>,
+    ) -> Result<Counts> {
+        match readings {
+            Readings::Stored(name) => {
+                let series = self.snapshot(caller, name).await?.series;
+                self.count(queries.len(), move || series.count_above(&queries)).await
+            }
+            Readings::Inline(readings) => {
+                let items = readings.len() + queries.len();
+                self.count(items, move || Series::untimed(&readings).count_above(&queries)).await
+            }
+        }
+    }
+
+    pub(crate) async fn count_means_above(
+        &self,
+        days: Vec<DayTotal>,
+        threshold: Decimal,
+        ranges: Vec<Range<usize>>,
+    ) -> Result<Vec<usize>> {
+        let items = days.len() + ranges.len();
+        self.count(items, move || series::count_means_above(&days, threshold, &ranges)).await
+    }
+
+    async fn count<T: Send + 'static>(
+        &self,
+        items: usize,
+        job: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let started = Instant::now();
+        let counts = self.actor.compute(items, job).await??;
+        self.metrics.query_seconds.observe(started.elapsed().as_secs_f64());
+        Ok(counts)
+    }
+}

@@ -1,0 +1,119 @@
+//! Adding to stored series, describing them, reading them back, deleting them and backing them up.
+
+use std::pin::pin;
+
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+
+use super::{Api, Caller, caller::Right};
+use crate::{
+    model::{Burst, Extent, Open, Pattern, Result, SeriesInfo, SeriesName, SeriesSlice, limits},
+    series::Stored,
+    store,
+};
+
+/// A piece of a backup ends with the record that takes it past this.
+const BACKUP_PIECE_BYTES: usize = 256 << 10;
+
+impl Api {
+    /// Returns the series' length once the burst is on disk.
+    pub(crate) async fn append(&self, caller: &Caller, open: Open, burst: Burst) -> Result<usize> {
+        caller.check(Right::Write, &open.series)?;
+        self.actor.append(open.series, open.options, burst).await
+    }
+
+    pub(crate) async fn get(&self, caller: &Caller, name: SeriesName) -> Result<SeriesInfo> {
+        Ok(self.snapshot(caller, name).await?.info())
+    }
+
+    /// Up to `size` of the series after `after` that the caller may read, and whether there
+    /// are more.
+    pub(crate) async fn list(
+        &self,
+        caller: &Caller,
+        pattern: Pattern,
+        after: Option<SeriesName>,
+        size: usize,
+    ) -> Result<(Vec<SeriesInfo>, bool)> {
+        let size = size.min(limits::PAGE_SERIES);
+        let (mut pages, mut found) =
+            (pin!(self.scan(caller, pattern, after, size + 1)), Vec::new());
+        while found.len() <= size
+            && let Some(page) = pages.try_next().await?
+        {
+            found.extend(page);
+        }
+        Ok((found.iter().take(size).map(Stored::info).collect(), found.len() > size))
+    }
+
+    /// Without an extent, the whole series.
+    pub(crate) async fn read(
+        &self,
+        caller: Caller,
+        name: SeriesName,
+        extent: Option<Extent>,
+    ) -> Result<impl Stream<Item = Result<SeriesSlice>> + use<>> {
+        let series = self.snapshot(&caller, name).await?.series;
+        let range = extent.map_or(Ok(0..series.len()), |extent| series.indexes(&extent))?;
+        let slices = range.clone().step_by(limits::READINGS_PER_SLICE).map(move |start| {
+            let range = start..range.end.min(start + limits::READINGS_PER_SLICE);
+            let (readings, times) = (series.readings(range.clone()), series.times(range));
+            Ok(SeriesSlice { first_position: start as u64 + 1, readings, times })
+        });
+        Ok(caller.until_cancelled(stream::iter(slices)))
+    }
+
+    /// Returns once the deletion is on disk.
+    pub(crate) async fn delete(&self, caller: &Caller, name: SeriesName) -> Result<()> {
+        caller.check(Right::Admin, &name)?;
+        self.actor.delete(name.clone()).await?;
+        tracing::info!(series = name.as_str(), "deleted");
+        Ok(())
+    }
+
+    /// Every series as of one moment, as whole records in [`store::FORMAT_VERSION`]. It is made
+    /// from snapshots in memory, so it needs no disk space and delays no commit.
+    pub(crate) async fn backup(
+        &self,
+        caller: Caller,
+    ) -> Result<impl Stream<Item = Result<Vec<u8>>> + use<>> {
+        caller.check_admin_of_all()?;
+        let records = self.actor.everything().await?.into_iter().flat_map(Stored::into_records);
+        let pieces = stream::unfold(Some(records), |records| async move {
+            let (mut records, mut piece) = (records?, Vec::new());
+            while piece.len() < BACKUP_PIECE_BYTES {
+                let Some(record) = records.next() else { return Some((piece, None)) };
+                store::encode(&record, &mut piece);
+                tokio::task::coop::consume_budget().await;
+            }
+            Some((piece, Some(records)))
+        });
+        Ok(caller.until_cancelled(pieces.map(Ok)))
+    }
+
+    /// The committed version of a series.
+    pub(super) async fn snapshot(&self, caller: &Caller, name: SeriesName) -> Result<Stored> {
+        caller.check(Right::Read, &name)?;
+        self.actor.snapshot(name).await
+    }
+
+    /// The series after `after` that match and that the caller may read, in order, in pages of at
+    /// most `size`.
+    pub(super) fn scan(
+        &self,
+        caller: &Caller,
+        pattern: Pattern,
+        after: Option<SeriesName>,
+        size: usize,
+    ) -> impl Stream<Item = Result<Vec<Stored>>> + use<> {
+        let (actor, caller) = (self.actor.clone(), caller.clone());
+        stream::try_unfold(Some(after), move |cursor| {
+            let (actor, caller, pattern) = (actor.clone(), caller.clone(), pattern.clone());
+            async move {
+                let Some(after) = cursor else { return Ok(None) };
+                let readable = move |name: &SeriesName| caller.may(Right::Read, name);
+                let (page, next) = actor.page(pattern, readable, after, size).await?;
+                Ok(Some((page, next.map(Some))))
+            }
+        })
+    }
+}

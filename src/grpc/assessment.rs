@@ -1,0 +1,73 @@
+//! The handlers of `AssessmentService`.
+
+use prost::Message;
+use tonic::Request;
+
+use super::{Handlers, RpcResult, RpcStream, handle};
+use crate::{
+    api::EncodedLen,
+    assess,
+    wire::{
+        assessment::{self as wire, Subject},
+        proto::{self, assessment_service_server::AssessmentService},
+        without_stalling,
+    },
+};
+
+impl<T: Message + 'static> EncodedLen for T {
+    fn encoded_len(&self) -> usize {
+        Message::encoded_len(self)
+    }
+}
+
+/// Norm files and names take much longer to parse than to decode.
+fn parse<M: Message, T>(request: &M, parse: impl FnOnce(&M) -> T) -> T {
+    without_stalling(16 * request.encoded_len(), || parse(request))
+}
+
+#[tonic::async_trait]
+impl AssessmentService for Handlers {
+    type CountPeriodsAboveStream = RpcStream<proto::CountPeriodsAboveResponse>;
+    type AssessStream = RpcStream<proto::AssessResponse>;
+
+    async fn count_periods_above(
+        &self,
+        call: Request<proto::CountPeriodsAboveRequest>,
+    ) -> RpcResult<Self::CountPeriodsAboveStream> {
+        handle(call, |caller, request| async move {
+            let (question, across) = wire::parse_question(&request)?;
+            let series = parse(&request, |it| wire::parse_selection(it.series.as_ref()))?;
+            let counts =
+                self.0.count_periods(caller, series, question, across, |name, metadata, it| {
+                    Subject { name, metadata }.encode_counted(it)
+                });
+            Ok(self.respond(counts.await?))
+        })
+        .await
+    }
+
+    async fn assess(&self, call: Request<proto::AssessRequest>) -> RpcResult<Self::AssessStream> {
+        handle(call, |caller, request| async move {
+            let series = parse(&request, |it| wire::parse_selection(it.series.as_ref()))?;
+            let plan = parse(&request, wire::parse_plan)?;
+            let results = self.0.assess(caller, series, plan, |name, metadata, it| {
+                Subject { name, metadata }.encode_assessed(it)
+            });
+            Ok(self.respond(results.await?))
+        })
+        .await
+    }
+
+    async fn list_norms(
+        &self,
+        call: Request<proto::ListNormsRequest>,
+    ) -> RpcResult<proto::ListNormsResponse> {
+        handle(call, |_caller, request| async move {
+            let chosen = parse(&request, |it| wire::parse_norms(&it.norms))?;
+            let norms = if chosen.is_empty() { assess::catalogue() } else { &chosen };
+            let norms = norms.iter().map(|norm| wire::encode_norm(norm)).collect();
+            Ok(proto::ListNormsResponse { norms })
+        })
+        .await
+    }
+}
