@@ -72,18 +72,18 @@ impl Metrics {
     }
 }
 
-/// Holds a gauge one higher while it lives.
-pub(crate) struct Counted(Gauge);
+/// Holds a gauge higher by some amount while it lives.
+pub(crate) struct GaugeGuard(Gauge, i64);
 
-impl Counted {
-    pub(crate) fn new(gauge: &Gauge) -> Self {
-        gauge.inc();
-        Self(gauge.clone())
+impl GaugeGuard {
+    pub(crate) fn new(gauge: &Gauge, amount: usize) -> Self {
+        gauge.inc_by(amount as i64);
+        Self(gauge.clone(), amount as i64)
     }
 }
 
-impl Drop for Counted {
+impl Drop for GaugeGuard {
     fn drop(&mut self) {
-        self.0.dec();
+        self.0.dec_by(self.1);
     }
 }

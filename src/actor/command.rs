@@ -1,14 +1,14 @@
-//! What the actor is told.
+//! What the actor is told, and how it responds.
 
 use std::{sync::Arc, thread};
 
-use prometheus_client::metrics::gauge::Gauge;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use super::Catalog;
 use crate::{
+    metrics::GaugeGuard,
     model::{Error, Reply, Request, Result, SeriesId, SeriesName, SessionOptions},
-    series::{Outcome, Series, Session},
+    series::{Applied, Headroom, Series, Session},
 };
 
 pub(super) type Mailbox = mpsc::UnboundedSender<Command>;
@@ -17,96 +17,83 @@ pub(super) enum Command {
     /// Starts a stream, on a private series if there is no name.
     Attach(StreamId, Option<SeriesName>, SessionOptions),
     Write(Write),
-    /// Looks into the catalog. It must be quick.
-    Look(Box<dyn FnOnce(&Catalog) + Send>),
-    /// A computation on data that it brought along, or borrowed.
-    Work {
-        heavy: bool,
-        job: Box<dyn FnOnce() + Send>,
-    },
-    /// The pool is done with a stream's requests, or panicked over them.
-    Ran(thread::Result<Box<Run>>),
-    Summarized(Lane),
+    /// Reads the catalog. It must be quick.
+    Read(Box<dyn FnOnce(&Catalog) + Send>),
+    /// A computation on this many items of data, which it owns or has a snapshot of.
+    Compute(usize, Box<dyn FnOnce() + Send>),
+    /// The pool is done with a batch, or panicked over it.
+    Applied(thread::Result<Box<WriteJob>>),
+    Summarized(SeriesKey),
+    /// The commit is on disk or, with an error, certainly is not.
     Committed(Result<()>),
-    /// The writer has closed the store, or has failed.
+    /// The writer has closed the store or, with an error, does not know what is on disk.
     WriterEnded(Result<()>),
     Stop,
 }
 
 /// A command that must keep its order among those for the same series.
 pub(super) enum Write {
-    Requests(StreamId, Vec<Request>, Replier),
+    Batch(StreamId, Vec<Request>, Responder),
     Detach(StreamId),
-    Delete(SeriesName, Replier),
+    Delete(SeriesName, Responder),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct StreamId(pub(super) u64);
 
-/// A series, as the thing that writes queue for.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) enum Lane {
+pub(super) enum SeriesKey {
     Private(StreamId),
     Stored(SeriesName),
 }
 
-/// The replies to some requests, and the error that ended the stream after them, if one did.
-#[derive(Debug, Default)]
-pub(crate) struct Response {
+/// A batch being applied to a version of its series, in the actor or on the pool.
+pub(super) struct WriteJob {
+    pub(super) stream: StreamId,
+    pub(super) session: Session,
+    pub(super) series: Arc<Series>,
+    /// Of a stored series. One is drawn for a new series.
+    pub(super) id: Option<SeriesId>,
+    /// The memory of the version that the job started from, or `None` if the series is new.
+    pub(super) base_bytes: Option<usize>,
+    /// How many rollbacks there had been, if that version was not committed.
+    pub(super) rollbacks: Option<u64>,
+    pub(super) applied: Applied,
+    pub(super) responder: Responder,
+}
+
+impl WriteJob {
+    pub(super) fn run(mut self, headroom: Headroom, requests: Vec<Request>) -> Self {
+        self.applied = self.session.apply(&mut self.series, self.id, headroom, &requests);
+        self
+    }
+}
+
+/// The replies to a batch, and the error that ended the stream after them, if one did.
+#[derive(Default)]
+pub(crate) struct BatchResult {
     pub(crate) replies: Vec<Reply>,
     pub(crate) error: Option<Error>,
 }
 
-impl From<Error> for Response {
+impl From<Error> for BatchResult {
     fn from(error: Error) -> Self {
-        Self { replies: Vec::new(), error: Some(error) }
+        Self { error: Some(error), ..Self::default() }
     }
 }
 
-/// Where a response goes. Until then it holds its requests' place in the queue.
-pub(super) struct Replier {
-    pub(super) sender: oneshot::Sender<Response>,
-    pub(super) _place: QueuePlace,
-    /// Counts the responses that a stream is owed.
-    pub(super) debt: Option<Arc<()>>,
+/// Where a result goes. Until then it holds its requests' place in the queue.
+pub(super) struct Responder {
+    pub(super) sender: oneshot::Sender<BatchResult>,
+    pub(super) _permit: OwnedSemaphorePermit,
+    pub(super) _queued: GaugeGuard,
+    /// Counts the batches of one stream that the actor has not responded to.
+    pub(super) in_flight: Option<Arc<()>>,
 }
 
-impl Replier {
+impl Responder {
     /// The caller may have gone, which is no concern of the actor's.
-    pub(super) fn send(self, response: Response) {
-        self.sender.send(response).ok();
+    pub(super) fn send(self, result: BatchResult) {
+        self.sender.send(result).ok();
     }
-}
-
-pub(super) struct QueuePlace {
-    bytes: OwnedSemaphorePermit,
-    gauge: Gauge,
-}
-
-impl QueuePlace {
-    pub(super) fn new(bytes: OwnedSemaphorePermit, gauge: Gauge) -> Self {
-        gauge.inc_by(bytes.num_permits() as i64);
-        Self { bytes, gauge }
-    }
-}
-
-impl Drop for QueuePlace {
-    fn drop(&mut self) {
-        self.gauge.dec_by(self.bytes.num_permits() as i64);
-    }
-}
-
-/// A stream's requests being run, in the actor or on the pool.
-pub(super) struct Run {
-    pub(super) stream: StreamId,
-    pub(super) session: Session,
-    pub(super) series: Arc<Series>,
-    /// Of a stored series. A new one is drawn if it does not exist yet.
-    pub(super) id: Option<SeriesId>,
-    /// What the series counted for in the budget before the requests, and 0 if it did not exist.
-    pub(super) bytes_before: usize,
-    /// The ledger's count of rollbacks, if the series was not all on disk when the run began.
-    pub(super) rollbacks: Option<u64>,
-    pub(super) outcome: Outcome,
-    pub(super) replier: Replier,
 }

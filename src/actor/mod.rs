@@ -1,56 +1,56 @@
 //! The one task that owns every series, and the handle that reaches it.
 //!
-//! The actor orders commands and never waits: not for a client, the disk or a long computation.
-//! Commits run on the [writer] thread while their replies are parked in the [ledger], and long
-//! work runs on the [pool] against snapshots.
+//! The actor never waits for a client, the disk or a long computation. Its [task] has three parts.
+//! The [catalog] holds the committed version of each series. The [commit] queue holds newer
+//! versions, and the responses that depend on them, while the [writer] thread syncs. The
+//! [scheduler] sends long work to thread pools.
 
+mod catalog;
 mod command;
+mod commit;
 mod handle;
-mod ledger;
-mod pool;
+mod scheduler;
 mod task;
 #[cfg(test)]
 mod tests;
 mod writer;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
-pub(crate) use handle::{Handle, Pending, Stream, Ticket};
+pub(crate) use catalog::Catalog;
+pub(crate) use command::BatchResult;
+pub(crate) use handle::{Handle, StreamHandle};
 use tokio::sync::mpsc;
 
 use crate::{
     metrics::Metrics,
-    model::{Result, SeriesName, limits::Memory},
-    series::Stored,
+    model::{Result, limits::Memory},
     store::Store,
 };
-
-/// The series as they are on disk.
-pub(crate) type Catalog = BTreeMap<SeriesName, Stored>;
 
 /// An actor that has not started. Commands wait for it.
 pub(crate) struct Actor {
     commands: mpsc::UnboundedReceiver<command::Command>,
-    handle: Handle,
+    mailbox: command::Mailbox,
     memory: Memory,
     metrics: Arc<Metrics>,
 }
 
 impl Actor {
     pub(crate) fn new(memory: Memory, metrics: Arc<Metrics>) -> (Self, Handle) {
-        // Unbounded in messages, because a stream's requests are admitted by their bytes and
-        // every other call holds one of a limited number of places.
+        // Unbounded in messages, because requests are admitted by their bytes.
         let (mailbox, commands) = mpsc::unbounded_channel();
-        let handle = Handle::new(mailbox, memory.queue_bytes, metrics.clone());
-        (Self { commands, handle: handle.clone(), memory, metrics }, handle)
+        let handle = Handle::new(mailbox.clone(), memory.queue_bytes, metrics.clone());
+        (Self { commands, mailbox, memory, metrics }, handle)
     }
 
     /// Serves until [`Handle::stop`], and then closes the store. An error means that the state on
     /// disk is unknown, and that the process must end.
     pub(crate) async fn run(self, catalog: Catalog, store: Box<dyn Store>) -> Result<()> {
-        let mailbox = self.handle.into_mailbox();
-        let writer = writer::Writer::spawn(store, mailbox.clone(), self.metrics.clone())?;
-        let ledger = ledger::Ledger::new(catalog, writer, self.metrics.clone());
-        task::Task::new(ledger, mailbox, self.memory, self.metrics).run(self.commands).await
+        let Self { commands, mailbox, memory, metrics } = self;
+        let writer = writer::Writer::spawn(store, mailbox.clone(), metrics.clone())?;
+        let commits = commit::CommitQueue::new(writer, metrics.clone());
+        let scheduler = scheduler::Scheduler::new(mailbox);
+        task::ActorTask::new(catalog, commits, scheduler, memory, metrics).run(commands).await
     }
 }

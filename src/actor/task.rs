@@ -1,18 +1,15 @@
-//! The actor's loop.
+//! The actor's loop: it applies each batch to the latest version of its series, and queues the
+//! result for a commit.
 
-use std::{
-    collections::{HashMap, HashSet, VecDeque},
-    panic::{self, AssertUnwindSafe},
-    sync::Arc,
-};
+use std::{collections::HashMap, panic, sync::Arc};
 
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::{
     Catalog,
-    command::{Command, Lane, Mailbox, Replier, Response, Run, StreamId, Write},
-    ledger::{Ledger, Parked, bytes_of},
-    pool::Pool,
+    command::{BatchResult, Command, Responder, SeriesKey, StreamId, Write, WriteJob},
+    commit::{CommitOutcome, CommitQueue, Waiter},
+    scheduler::Scheduler,
 };
 use crate::{
     metrics::Metrics,
@@ -20,142 +17,124 @@ use crate::{
         Error, Event, Reason, Record, Request, Result, SeriesId, SeriesName,
         limits::{self, Memory},
     },
-    series::{Outcome, Room, Series, Session, Stored},
+    series::{Applied, Headroom, Series, Session, Stored},
 };
 
 /// After this many commands the actor starts a commit, and lets other tasks run.
-const COMMANDS_PER_TURN: usize = 64;
+const COMMANDS_AT_ONCE: usize = 64;
 
-pub(super) struct Task {
-    ledger: Ledger,
-    streams: HashMap<StreamId, Stream>,
-    /// The series whose next version the pool is working out, with the writes that wait for it.
-    busy: HashMap<Lane, VecDeque<Write>>,
-    summarizing: HashSet<Lane>,
+pub(super) struct ActorTask {
+    catalog: Catalog,
+    commits: CommitQueue,
+    scheduler: Scheduler,
+    streams: HashMap<StreamId, StreamState>,
     /// The memory of the streams and their private series.
     stream_bytes: usize,
     budget_bytes: usize,
-    /// Apart, so that a sensor's backlog does not queue behind analysts' batches.
-    reads: Pool,
-    writes: Pool,
-    upkeep: Pool,
     stopping: bool,
-    mailbox: Mailbox,
     metrics: Arc<Metrics>,
 }
 
-struct Stream {
-    lane: Lane,
-    /// Away while the requests run, and gone for good after an error.
+struct StreamState {
+    key: SeriesKey,
+    /// Away while a batch is applied, and gone for good after an error.
     session: Option<Session>,
     private: Option<Arc<Series>>,
     /// The stored series that the stream has seen.
     id: Option<SeriesId>,
-    /// Shared with the replier of each hand-over that has arrived and is not yet answered.
-    debt: Arc<()>,
+    /// Shared with the responder of each batch that has arrived and has no response yet.
+    in_flight: Arc<()>,
 }
 
-impl Stream {
-    /// Answers quick queries from what is on disk, so that they wait for no other stream's writes.
-    /// That is only right if nothing is owed: all that the stream wrote or saw is then on disk.
-    fn answer_from(&mut self, catalog: &Catalog, requests: &[Request]) -> Option<Response> {
-        let (Lane::Stored(name), [Request::Query(..), ..], 1) =
-            (&self.lane, requests, Arc::strong_count(&self.debt))
+impl StreamState {
+    /// If a stream has nothing in flight, all that it wrote or saw is on disk. Its queries then read
+    /// the committed version, and so wait for no other stream's writes.
+    fn read_committed(&mut self, catalog: &Catalog, requests: &[Request]) -> Option<BatchResult> {
+        let (SeriesKey::Stored(name), [Request::Query(..), ..], 1) =
+            (&self.key, requests, Arc::strong_count(&self.in_flight))
         else {
             return None;
         };
         let Stored { id, series, .. } = catalog.get(name).filter(|it| self.id == Some(it.id))?;
-        let fits = Session::only_asks(series, requests) && !Session::is_heavy(series, requests);
+        let fits = Session::only_asks(series, requests) && !Session::is_slow(series, requests);
         let session = self.session.as_mut().filter(|_| fits)?;
-        let room = Room { budget_bytes: 0, is_private: false };
-        let Outcome { replies, error, .. } =
-            session.run(&mut series.clone(), Some(*id), room, requests);
+        let Applied { replies, error, .. } =
+            session.apply(&mut series.clone(), Some(*id), Headroom::default(), requests);
         self.session.take_if(|_| error.is_some());
-        Some(Response { replies, error })
+        Some(BatchResult { replies, error })
     }
 }
 
-impl Task {
+impl ActorTask {
     pub(super) fn new(
-        ledger: Ledger,
-        mailbox: Mailbox,
+        catalog: Catalog,
+        commits: CommitQueue,
+        scheduler: Scheduler,
         memory: Memory,
         metrics: Arc<Metrics>,
     ) -> Self {
-        let cores = Pool::cores();
+        metrics.series.set(catalog.len() as i64);
+        let (streams, budget_bytes) = (HashMap::new(), memory.data_bytes);
         Self {
-            ledger,
-            streams: HashMap::new(),
-            busy: HashMap::new(),
-            summarizing: HashSet::new(),
+            catalog,
+            commits,
+            scheduler,
+            streams,
             stream_bytes: 0,
-            budget_bytes: memory.data_bytes,
-            reads: Pool::with_threads(cores),
-            writes: Pool::with_threads(cores),
-            upkeep: Pool::with_threads(1),
+            budget_bytes,
             stopping: false,
-            mailbox,
             metrics,
         }
     }
 
     pub(super) async fn run(mut self, mut mailbox: UnboundedReceiver<Command>) -> Result<()> {
-        let lacking = self.ledger.catalog().values().filter(|it| it.series.lacks_summaries());
-        let lacking: Vec<_> = lacking.map(|stored| Lane::Stored(stored.name.clone())).collect();
-        lacking.into_iter().for_each(|lane| self.summarize(lane));
-
-        let mut commands = Vec::with_capacity(COMMANDS_PER_TURN);
+        for stored in self.catalog.iter() {
+            self.scheduler.summarize(&SeriesKey::Stored(stored.name.clone()), &stored.series);
+        }
+        let mut commands = Vec::with_capacity(COMMANDS_AT_ONCE);
         loop {
             self.metrics.data_bytes.set(self.used_bytes() as i64);
-            mailbox.recv_many(&mut commands, COMMANDS_PER_TURN).await;
+            mailbox.recv_many(&mut commands, COMMANDS_AT_ONCE).await;
             for command in commands.drain(..) {
-                if let Some(ending) = self.obey(command) {
+                if let Some(ending) = self.handle(command) {
                     return ending;
                 }
             }
-            self.ledger.commit();
+            self.commits.start_commit();
             if self.stopping {
-                self.ledger.close_if_idle();
+                self.commits.close_if_idle();
             }
         }
     }
 
     /// Returns how the actor ends, if it does.
-    fn obey(&mut self, command: Command) -> Option<Result<()>> {
+    fn handle(&mut self, command: Command) -> Option<Result<()>> {
         match command {
             Command::Attach(stream, name, options) => {
-                let lane = name.map_or(Lane::Private(stream), Lane::Stored);
-                let (session, debt) = (Some(Session::new(options)), Arc::default());
-                self.streams
-                    .insert(stream, Stream { lane, session, private: None, id: None, debt });
+                let key = name.map_or(SeriesKey::Private(stream), SeriesKey::Stored);
+                let (session, in_flight) = (Some(Session::new(options)), Arc::default());
+                self.streams.insert(
+                    stream,
+                    StreamState { key, session, private: None, id: None, in_flight },
+                );
                 self.stream_bytes += limits::STREAM_BYTES;
             }
-            Command::Write(Write::Requests(key, requests, mut replier)) => {
-                let stream = self.streams.get_mut(&key).expect("a stream attaches first");
-                if let Some(response) = stream.answer_from(self.ledger.catalog(), &requests) {
-                    replier.send(response);
+            Command::Write(Write::Batch(id, requests, mut responder)) => {
+                let stream = self.streams.get_mut(&id).expect("a stream attaches first");
+                if let Some(result) = stream.read_committed(&self.catalog, &requests) {
+                    responder.send(result);
                 } else {
-                    replier.debt = Some(stream.debt.clone());
-                    self.write(Write::Requests(key, requests, replier));
+                    responder.in_flight = Some(stream.in_flight.clone());
+                    self.write(Write::Batch(id, requests, responder));
                 }
             }
             Command::Write(write) => self.write(write),
-            Command::Look(look) => look(self.ledger.catalog()),
-            Command::Work { heavy: true, job } => self.reads.spawn(job),
-            Command::Work { heavy: false, job } => job(),
-            Command::Ran(Ok(run)) => self.resume(*run),
-            Command::Ran(Err(payload)) => panic::resume_unwind(payload),
-            Command::Summarized(lane) => {
-                self.summarizing.remove(&lane);
-                self.summarize(lane);
-            }
-            Command::Committed(result) => {
-                let (failed, deleted) = self.ledger.committed(result);
-                for stream in failed {
-                    self.streams.entry(stream).and_modify(|stream| stream.session = None);
-                }
-                self.free(deleted.into_iter().map(|stored| stored.series));
-            }
+            Command::Read(read) => read(&self.catalog),
+            Command::Compute(items, job) => self.scheduler.compute(items, job),
+            Command::Applied(Ok(job)) => self.resume(*job),
+            Command::Applied(Err(payload)) => panic::resume_unwind(payload),
+            Command::Summarized(key) => self.summarize_again(&key),
+            Command::Committed(result) => self.finish_commit(result),
             Command::WriterEnded(result) => return Some(result),
             Command::Stop => self.stopping = true,
         }
@@ -163,149 +142,142 @@ impl Task {
     }
 
     fn used_bytes(&self) -> usize {
-        self.ledger.bytes() + self.stream_bytes
+        self.catalog.bytes().saturating_add_signed(self.commits.growth_bytes()) + self.stream_bytes
     }
 
     fn write(&mut self, write: Write) {
-        if !self.busy.is_empty() {
-            let lane = match &write {
-                Write::Requests(stream, ..) | Write::Detach(stream) => {
-                    self.streams[stream].lane.clone()
+        let key = |write: &Write| match write {
+            Write::Batch(stream, ..) | Write::Detach(stream) => self.streams[stream].key.clone(),
+            Write::Delete(name, _) => SeriesKey::Stored(name.clone()),
+        };
+        match self.scheduler.admit(write, key) {
+            Some(Write::Batch(stream, requests, responder)) => {
+                self.start(stream, requests, responder)
+            }
+            Some(Write::Detach(stream)) => {
+                self.stream_bytes -= limits::STREAM_BYTES;
+                if let Some(private) = self.streams.remove(&stream).and_then(|it| it.private) {
+                    self.stream_bytes -= private.heap_bytes();
+                    self.scheduler.free(private);
                 }
-                Write::Delete(name, _) => Lane::Stored(name.clone()),
-            };
-            if let Some(waiting) = self.busy.get_mut(&lane) {
-                return waiting.push_back(write);
             }
-        }
-        match write {
-            Write::Requests(stream, requests, replier) => self.start(stream, requests, replier),
-            Write::Detach(stream) => {
-                let private = self.streams.remove(&stream).and_then(|stream| stream.private);
-                self.stream_bytes -= limits::STREAM_BYTES + private.as_deref().map_or(0, bytes_of);
-                self.free(private);
-            }
-            Write::Delete(name, replier) => self.delete(name, replier),
+            Some(Write::Delete(name, responder)) => self.delete(name, responder),
+            None => {}
         }
     }
 
-    fn delete(&mut self, name: SeriesName, replier: Replier) {
-        let response = match self.ledger.newest(&name) {
+    fn delete(&mut self, name: SeriesName, responder: Responder) {
+        let result = match self.commits.latest(&self.catalog, &name) {
             Some(stored) => {
                 let record = Record { series: stored.id, event: Event::Deleted };
-                self.ledger.write(name.clone(), None, bytes_of(&stored.series), [record]);
-                Response::default()
+                self.commits.push(name.clone(), None, stored.bytes(), [record]);
+                BatchResult::default()
             }
             None => name.not_found().into(),
         };
-        self.ledger.respond_when_durable(&name, Parked { stream: None, replier, response });
+        self.commits.respond_when_committed(&name, Waiter { stream: None, responder, result });
     }
 
-    /// Runs a stream's requests: here if they are quick, or else on the pool against a snapshot.
-    fn start(&mut self, key: StreamId, requests: Vec<Request>, replier: Replier) {
+    fn start(&mut self, stream_id: StreamId, requests: Vec<Request>, responder: Responder) {
         let free_bytes = self.budget_bytes.saturating_sub(self.used_bytes());
-        let stream = self.streams.get_mut(&key).expect("a stream attaches first");
+        let stream = self.streams.get_mut(&stream_id).expect("a stream attaches first");
         // The stream has an earlier error to end with.
         let Some(session) = stream.session.take() else { return };
-        let (series, id, rollbacks) = match &stream.lane {
-            Lane::Private(_) => (stream.private.take(), None, None),
-            Lane::Stored(name) => {
-                let newest = self.ledger.newest(name);
-                if stream.id.is_some_and(|seen| Some(seen) != newest.map(|stored| stored.id)) {
-                    let error = Error::new(Reason::SeriesChanged, "the series was deleted");
-                    let parked = Parked { stream: None, replier, response: error.into() };
-                    return self.ledger.respond_when_durable(name, parked);
+        let (series, id, base_bytes, rollbacks) = match &stream.key {
+            SeriesKey::Private(_) => {
+                let bytes = stream.private.as_ref().map(|series| series.heap_bytes());
+                (stream.private.take(), None, bytes, None)
+            }
+            SeriesKey::Stored(name) => {
+                let latest = self.commits.latest(&self.catalog, name);
+                if stream.id.is_some_and(|seen| Some(seen) != latest.map(|stored| stored.id)) {
+                    let result = Error::new(Reason::SeriesChanged, "the series was deleted").into();
+                    let waiter = Waiter { stream: None, responder, result };
+                    return self.commits.respond_when_committed(name, waiter);
                 }
-                let id = newest.map_or_else(|| SeriesId(fastrand::u64(..)), |stored| stored.id);
-                let rollbacks = (!self.ledger.is_on_disk(name)).then(|| self.ledger.rollbacks());
-                (newest.map(|stored| stored.series.clone()), Some(id), rollbacks)
+                let id = latest.map_or_else(|| SeriesId(fastrand::u64(..)), |stored| stored.id);
+                let rollbacks =
+                    (!self.commits.is_committed(name)).then(|| self.commits.rollbacks());
+                (latest.map(|it| it.series.clone()), Some(id), latest.map(Stored::bytes), rollbacks)
             }
         };
-        let series = series.unwrap_or_default();
-        let room =
-            Room { budget_bytes: series.heap_bytes() + free_bytes, is_private: id.is_none() };
-        let (bytes_before, outcome) = (bytes_of(&series), Outcome::default());
-        let heavy = Session::is_heavy(&series, &requests);
-        let mut run =
-            Run { stream: key, session, series, id, bytes_before, rollbacks, outcome, replier };
-        let work = move || {
-            run.outcome = run.session.run(&mut run.series, run.id, room, &requests);
-            run
+        let (series, applied) = (series.unwrap_or_default(), Applied::default());
+        let headroom = Headroom { series_bytes: series.heap_bytes() + free_bytes };
+        let job = WriteJob {
+            stream: stream_id,
+            session,
+            series,
+            id,
+            base_bytes,
+            rollbacks,
+            applied,
+            responder,
         };
-        if !heavy {
-            return self.install(work());
+        if let Some(job) = self.scheduler.apply(&stream.key, job, headroom, requests) {
+            self.install(job);
         }
-        self.busy.insert(stream.lane.clone(), VecDeque::new());
-        let mailbox = self.mailbox.clone();
-        self.writes.spawn(move || {
-            mailbox
-                .send(Command::Ran(panic::catch_unwind(AssertUnwindSafe(work)).map(Box::new)))
-                .ok();
-        });
     }
 
-    /// Takes a run back from the pool, and goes on with the writes that waited for it.
-    fn resume(&mut self, run: Run) {
-        let waiting = self.busy.remove(&self.streams[&run.stream].lane);
-        if run.rollbacks.is_some_and(|before| before != self.ledger.rollbacks()) {
-            run.replier.send(Error::disk_full().into());
+    /// Takes a job back from the pool, and goes on with the writes that waited for it.
+    fn resume(&mut self, job: WriteJob) {
+        let waiting = self.scheduler.unblock(&self.streams[&job.stream].key);
+        if job.rollbacks.is_some_and(|before| before != self.commits.rollbacks()) {
+            job.responder.send(Error::disk_full().into());
         } else {
-            self.install(run);
+            self.install(job);
         }
-        waiting.into_iter().flatten().for_each(|write| self.write(write));
+        waiting.into_iter().for_each(|write| self.write(write));
     }
 
-    fn install(&mut self, run: Run) {
-        let Run { stream: key, series, bytes_before, replier, .. } = run;
-        let Outcome { replies, changes, error } = run.outcome;
-        let stream = self.streams.get_mut(&key).expect("a detach waits its turn");
-        stream.session = error.is_none().then_some(run.session);
-        stream.id = run.id.filter(|_| series.len() > 0);
-        let response = Response { replies, error };
-        let lacking = series.lacks_summaries().then(|| stream.lane.clone());
+    fn install(&mut self, job: WriteJob) {
+        let WriteJob { series, base_bytes, responder, .. } = job;
+        let Applied { replies, changes, error } = job.applied;
+        let stream = self.streams.get_mut(&job.stream).expect("a detach waits for the job");
+        stream.session = error.is_none().then_some(job.session);
+        stream.id = job.id.filter(|_| series.len() > 0);
+        self.scheduler.summarize(&stream.key, &series);
+        let result = BatchResult { replies, error };
 
-        if let (Lane::Stored(name), Some(id)) = (&stream.lane, run.id) {
-            if !changes.is_empty() {
-                let created = (bytes_before == 0).then(|| Event::Created(name.clone()));
-                let events = created.into_iter().chain(changes.into_iter().map(Event::Changed));
-                let records = events.map(|event| Record { series: id, event });
-                let version = Stored { name: name.clone(), id, series };
-                self.ledger.write(name.clone(), Some(version), bytes_before, records);
-            }
-            self.ledger.respond_when_durable(name, Parked { stream: Some(key), replier, response });
-        } else {
-            self.stream_bytes = self.stream_bytes + bytes_of(&series) - bytes_before;
+        let (SeriesKey::Stored(name), Some(id)) = (&stream.key, job.id) else {
+            self.stream_bytes = self.stream_bytes + series.heap_bytes() - base_bytes.unwrap_or(0);
             stream.private = Some(series);
-            replier.send(response);
+            return responder.send(result);
+        };
+        if !changes.is_empty() {
+            let created = base_bytes.is_none().then(|| Event::Created(name.clone()));
+            let events = created.into_iter().chain(changes.into_iter().map(Event::Changed));
+            let records = events.map(|event| Record { series: id, event });
+            let version = Stored { name: name.clone(), id, series };
+            self.commits.push(name.clone(), Some(version), base_bytes.unwrap_or(0), records);
         }
-        if let Some(lane) = lacking {
-            self.summarize(lane);
+        let waiter = Waiter { stream: Some(job.stream), responder, result };
+        self.commits.respond_when_committed(name, waiter);
+    }
+
+    fn finish_commit(&mut self, result: Result<()>) {
+        match self.commits.finish_commit(result, &mut self.catalog) {
+            CommitOutcome::Committed(deleted) => {
+                deleted.into_iter().for_each(|stored| self.scheduler.free(stored.series));
+            }
+            CommitOutcome::NotStored(streams) => {
+                for stream in streams {
+                    self.streams.entry(stream).and_modify(|stream| stream.session = None);
+                }
+            }
         }
     }
 
-    /// Has the summaries of a series built in the background, if it lacks some.
-    fn summarize(&mut self, lane: Lane) {
-        let series = match &lane {
-            Lane::Private(stream) => self.streams.get(stream).and_then(|it| it.private.as_ref()),
-            Lane::Stored(name) => self.ledger.newest(name).map(|stored| &stored.series),
+    /// The series may have grown while its summaries were being built.
+    fn summarize_again(&mut self, key: &SeriesKey) {
+        self.scheduler.summarized(key);
+        let series = match key {
+            SeriesKey::Private(stream) => {
+                self.streams.get(stream).and_then(|it| it.private.as_ref())
+            }
+            SeriesKey::Stored(name) => {
+                self.commits.latest(&self.catalog, name).map(|it| &it.series)
+            }
         };
-        let Some(series) = series.filter(|series| series.lacks_summaries()).cloned() else {
-            return;
-        };
-        if self.summarizing.insert(lane.clone()) {
-            let mailbox = self.mailbox.clone();
-            self.upkeep.spawn(move || {
-                series.summarize();
-                mailbox.send(Command::Summarized(lane)).ok();
-            });
-        }
-    }
-
-    /// Giving back the memory of a long series takes too long to do here.
-    fn free(&self, all: impl IntoIterator<Item = Arc<Series>>) {
-        const LONG_BYTES: usize = 4 << 20;
-        for series in all.into_iter().filter(|series| series.heap_bytes() > LONG_BYTES) {
-            self.upkeep.spawn(move || drop(series));
-        }
+        series.into_iter().for_each(|series| self.scheduler.summarize(key, series));
     }
 }

@@ -3,7 +3,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use fastrand::Rng;
 use tokio::task::{JoinHandle, JoinSet};
 
-use super::{command::Response, *};
+use super::*;
 use crate::{
     model::{
         Burst, Decimal, Error, Place, Position, Reading, Reason, Record, Reply, Request,
@@ -25,7 +25,15 @@ impl<F: FnMut(&[Record]) -> Result<()> + Send> Store for Scripted<F> {
 fn start(store: impl Store + 'static) -> (Handle, JoinHandle<Result<()>>, Arc<Metrics>) {
     let metrics = Arc::<Metrics>::default();
     let (actor, handle) = Actor::new(Memory::of(1 << 30), metrics.clone());
-    (handle, tokio::spawn(actor.run(Catalog::new(), Box::new(store))), metrics)
+    (handle, tokio::spawn(actor.run(Catalog::default(), Box::new(store))), metrics)
+}
+
+impl StreamHandle {
+    async fn call(&self, requests: Vec<Request>) -> impl Future<Output = BatchResult> + use<> {
+        let (sender, receiver) = tokio::sync::oneshot::channel();
+        self.send(requests, sender).await;
+        BatchResult::receive(receiver)
+    }
 }
 
 fn reading(index: usize) -> Reading {
@@ -47,18 +55,18 @@ async fn write_through_refusals(handle: Handle, name: &str, len: usize, mut rng:
         let (mut next, mut pending) = (acked, Vec::new());
         while next < len && pending.len() < 4 {
             let end = len.min(next + rng.choice([1, 40, 5_000]).unwrap());
-            pending.push(stream.send(burst(next..end)).await);
+            pending.push(stream.call(burst(next..end)).await);
             next = end;
             tokio::task::yield_now().await;
         }
         for pending in pending {
             match pending.await {
-                Response { error: Some(error), .. } => {
+                BatchResult { error: Some(error), .. } => {
                     assert_eq!(error.reason(), Reason::DiskFull, "{error}");
                     refusals += 1;
                     break;
                 }
-                Response { replies, .. } => match replies[..] {
+                BatchResult { replies, .. } => match replies[..] {
                     [Reply::Ack { last_position, .. }] => acked = last_position,
                     _ => panic!("expected an ack, got {replies:?}"),
                 },
@@ -117,7 +125,7 @@ async fn writes_that_gather_during_a_commit_share_the_next() {
     let (stream, mut pending) =
         (handle.attach(Some("s".parse().unwrap()), SessionOptions::default()), Vec::new());
     for index in 0..51 {
-        pending.push(stream.send(burst(index..index + 1)).await);
+        pending.push(stream.call(burst(index..index + 1)).await);
         assert!(handle.everything().await.unwrap().is_empty());
     }
     (0..2).for_each(|_| release.send(()).unwrap());
@@ -132,35 +140,35 @@ async fn a_query_waits_for_the_commits_of_its_own_stream_only() {
     let attach = || handle.attach(Some("s".parse().unwrap()), SessionOptions::default());
     let (writer, watcher) = (attach(), attach());
     let ask = |end| vec![Request::Query(100, end)];
-    let seen = |response: Response| match response.replies[..] {
+    let seen = |response: BatchResult| match response.replies[..] {
         [Reply::Answer { last_position, .. }] => Ok(last_position),
         _ => Err(response.error.unwrap().reason()),
     };
     release.send(Ok(())).unwrap();
-    writer.send(burst(0..3)).await.await;
-    watcher.send(vec![Request::Length]).await.await;
+    writer.call(burst(0..3)).await.await;
+    watcher.call(vec![Request::Length]).await.await;
 
-    writer.send(burst(3..5)).await;
-    let own = writer.send(ask(WindowEnd::Latest)).await;
-    assert_eq!(seen(watcher.send(ask(WindowEnd::Latest)).await.await), Ok(3));
+    drop(writer.call(burst(3..5)).await);
+    let own = writer.call(ask(WindowEnd::Latest)).await;
+    assert_eq!(seen(watcher.call(ask(WindowEnd::Latest)).await.await), Ok(3));
     // Once it has asked for more, a stream never goes back to less.
-    let ahead = watcher.send(ask(WindowEnd::After(5))).await;
-    let behind_it = watcher.send(ask(WindowEnd::Latest)).await;
+    let ahead = watcher.call(ask(WindowEnd::After(5))).await;
+    let behind_it = watcher.call(ask(WindowEnd::Latest)).await;
     release.send(Ok(())).unwrap();
     assert_eq!([own.await, ahead.await, behind_it.await].map(seen), [Ok(5); 3]);
 
-    let refused = writer.send(burst(5..6)).await;
-    let meanwhile = watcher.send(ask(WindowEnd::Latest)).await.await;
+    let refused = writer.call(burst(5..6)).await;
+    let meanwhile = watcher.call(ask(WindowEnd::Latest)).await.await;
     release.send(Err(Error::disk_full())).unwrap();
     assert_eq!([refused.await, meanwhile].map(seen), [Err(Reason::DiskFull), Ok(5)]);
-    assert_eq!(seen(watcher.send(ask(WindowEnd::Latest)).await.await), Ok(5));
+    assert_eq!(seen(watcher.call(ask(WindowEnd::Latest)).await.await), Ok(5));
 }
 
 #[tokio::test]
 async fn long_batches_hold_up_no_stream() {
     let (handle, ..) = start(Volatile);
     let (mut releases, mut batches) = (Vec::new(), JoinSet::new());
-    for _ in 0..2 * pool::Pool::cores() {
+    for _ in 0..2 * scheduler::cores() {
         let ((release, released), handle) = (mpsc::channel::<()>(), handle.clone());
         batches
             .spawn(async move { handle.compute(usize::MAX, move || released.recv().ok()).await });
@@ -169,7 +177,7 @@ async fn long_batches_hold_up_no_stream() {
     tokio::task::yield_now().await;
     let stream = handle.attach(None, SessionOptions::default());
     for indexes in [0..1, 1..20_000] {
-        assert!(stream.send(burst(indexes)).await.await.error.is_none());
+        assert!(stream.call(burst(indexes)).await.await.error.is_none());
     }
     assert!(batches.try_join_next().is_none());
     drop(releases);
@@ -181,13 +189,13 @@ async fn the_queue_admits_by_bytes() {
     let (actor, handle) =
         Actor::new(Memory { queue_bytes: 100_000, ..Memory::of(1 << 30) }, Arc::default());
     let stream = handle.attach(None, SessionOptions::default());
-    let first = stream.send(burst(0..3_000)).await;
-    let mut second = Box::pin(stream.send(burst(3_000..6_000)));
+    let first = stream.call(burst(0..3_000)).await;
+    let mut second = Box::pin(stream.call(burst(3_000..6_000)));
     tokio::select! {
         biased;
         _ = &mut second => panic!("the queue took more than its bytes"),
         () = tokio::task::yield_now() => {}
     }
-    tokio::spawn(actor.run(Catalog::new(), Box::new(Volatile)));
+    tokio::spawn(actor.run(Catalog::default(), Box::new(Volatile)));
     assert!(first.await.error.is_none() && second.await.await.error.is_none());
 }

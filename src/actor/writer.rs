@@ -48,7 +48,7 @@ impl Writer {
     }
 }
 
-/// Commits and steps of upkeep take turns, so that neither starves the other.
+/// Commits alternate with steps of compaction, so that neither starves the other.
 fn write(
     mut store: Box<dyn Store>,
     batches: &Receiver<Vec<Record>>,

@@ -13,12 +13,12 @@ use std::{
 };
 
 use futures_util::{Stream, StreamExt, stream};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
 use super::{Api, Caller, caller::Right};
 use crate::{
-    actor::{self, Handle, Pending, Ticket},
-    metrics::Counted,
+    actor::{BatchResult, Handle, StreamHandle},
+    metrics::GaugeGuard,
     model::{Error, Reason, Reply, Request, Result, SessionOptions, limits},
 };
 
@@ -50,7 +50,7 @@ impl Api {
     ) -> Result<impl Stream<Item = Result<Reply>> + use<S>> {
         let busy = |_| Error::new(Reason::Busy, "the server has as many streams open as it takes");
         let place = self.streams.clone().try_acquire_owned().map_err(busy)?;
-        let counted = Counted::new(&self.metrics.streams);
+        let counted = GaugeGuard::new(&self.metrics.streams, 1);
         // One more slot is kept for the error that may end the stream.
         let (queue, mut responses) = mpsc::channel(limits::BATCHES_PER_STREAM + 1);
         let last_slot = queue.clone().try_reserve_owned().expect("the channel is new");
@@ -72,10 +72,13 @@ impl Api {
             batcher.permit.release();
             drop((place, counted));
             if let Err(error) = ending {
-                last_slot.send(Pending::failed(error));
+                let (sender, receiver) = oneshot::channel();
+                sender.send(error.into()).ok();
+                last_slot.send(receiver);
             }
         });
-        let responses = stream::poll_fn(move |context| responses.poll_recv(context)).then(|it| it);
+        let responses =
+            stream::poll_fn(move |context| responses.poll_recv(context)).then(BatchResult::receive);
         Ok(responses.flat_map(|response| {
             stream::iter(response.replies.into_iter().map(Ok).chain(response.error.map(Err)))
         }))
@@ -88,7 +91,7 @@ struct Batcher {
     caller: Caller,
     permit: Permit,
     /// Attached by the first request.
-    stream: Option<actor::Stream>,
+    stream: Option<StreamHandle>,
     /// An error if the caller may only ask about the series.
     write_check: Result<()>,
     request_count: u64,
@@ -98,19 +101,19 @@ impl Batcher {
     async fn run(
         &mut self,
         requests: impl Stream<Item = Result<Request>>,
-        queue: &mpsc::Sender<Pending>,
+        queue: &mpsc::Sender<oneshot::Receiver<BatchResult>>,
     ) -> Result<()> {
         let mut requests = pin!(requests);
         while let Ok(slot) = queue.reserve().await {
             // The reply stream waits for the response from now on, so a request wakes only the actor.
-            let (ticket, pending) = Ticket::new();
-            slot.send(pending);
+            let (sender, receiver) = oneshot::channel();
+            slot.send(receiver);
             let mut batch = Vec::new();
             let is_open =
                 poll_fn(|context| self.fill(&mut batch, requests.as_mut(), context)).await;
             match self.stream.as_ref().filter(|_| !batch.is_empty()) {
-                Some(stream) => stream.hand_over(batch, ticket).await,
-                None => ticket.cancel(),
+                Some(stream) => stream.send(batch, sender).await,
+                None => drop(sender.send(BatchResult::default())),
             }
             self.permit.release();
             if !is_open? {

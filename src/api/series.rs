@@ -3,10 +3,15 @@
 use std::pin::pin;
 
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use tokio::sync::oneshot;
 
 use super::{Api, Caller, caller::Right};
 use crate::{
-    model::{Burst, Extent, Open, Pattern, Result, SeriesInfo, SeriesName, SeriesSlice, limits},
+    actor::BatchResult,
+    model::{
+        Burst, Extent, Open, Pattern, Reply, Request, Result, SeriesInfo, SeriesName, SeriesSlice,
+        limits,
+    },
     series::Stored,
     store,
 };
@@ -18,7 +23,15 @@ impl Api {
     /// Returns the series' length once the burst is on disk.
     pub(crate) async fn append(&self, caller: &Caller, open: Open, burst: Burst) -> Result<usize> {
         caller.check(Right::Write, &open.series)?;
-        self.actor.append(open.series, open.options, burst).await
+        let (sender, receiver) = oneshot::channel();
+        let stream = self.actor.attach(Some(open.series), open.options);
+        stream.send(vec![Request::Burst(burst.into()), Request::Length], sender).await;
+        let result = BatchResult::receive(receiver).await;
+        match (result.error, result.replies.first()) {
+            (None, Some(&Reply::Opened { len, .. })) => Ok(len),
+            (Some(error), _) => Err(error.without_request()),
+            (None, _) => unreachable!("the length comes before the ack"),
+        }
     }
 
     pub(crate) async fn get(&self, caller: &Caller, name: SeriesName) -> Result<SeriesInfo> {

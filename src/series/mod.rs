@@ -12,8 +12,8 @@ use std::{ops::Range, sync::Arc};
 
 pub(crate) use means::count_means_above;
 pub(crate) use recovery::Recovery;
-pub(crate) use session::{Outcome, Room, Session};
-use timeline::Timeline;
+pub(crate) use session::{Applied, Headroom, Session};
+use timeline::TimeColumn;
 
 use crate::{
     index::{Edit, Index},
@@ -35,7 +35,7 @@ pub(crate) struct Series {
 #[derive(Clone, Default)]
 struct Timing {
     metadata: Arc<Metadata>,
-    timeline: Timeline,
+    timeline: TimeColumn,
 }
 
 /// A snapshot of a stored series.
@@ -47,6 +47,11 @@ pub(crate) struct Stored {
 }
 
 impl Stored {
+    /// Its memory, with its name and its entries in maps.
+    pub(crate) fn bytes(&self) -> usize {
+        512 + self.series.heap_bytes()
+    }
+
     pub(crate) fn info(&self) -> SeriesInfo {
         let series = &self.series;
         let time_at = |at: usize| series.times(at..at + 1).first().copied();

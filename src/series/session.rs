@@ -1,4 +1,4 @@
-//! Runs a stream's requests against its series, and remembers what chains them together.
+//! Applies a stream's requests against its series, and remembers what chains them together.
 
 use std::sync::Arc;
 
@@ -9,8 +9,8 @@ use crate::model::{
 };
 
 /// More readings and queries than this take too long to run while other streams wait.
-const LIGHT_WEIGHT: usize = 4_096;
-/// A write of more readings is undone if it outgrows its room. A smaller one may overshoot.
+const QUICK_ITEMS: usize = 4_096;
+/// A write of more readings is undone if it outgrows its headroom. A smaller one may overshoot.
 const SMALL_WRITE: usize = 1_024;
 
 /// The state of one stream.
@@ -22,17 +22,15 @@ pub(crate) struct Session {
     last_position: usize,
 }
 
-/// How much memory the series may hold.
-#[derive(Clone, Copy)]
-pub(crate) struct Room {
-    /// What the server's budget leaves for it.
-    pub(crate) budget_bytes: usize,
-    pub(crate) is_private: bool,
+/// How much memory the server's budget lets the series hold.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Headroom {
+    pub(crate) series_bytes: usize,
 }
 
 /// What came of some requests. If one was refused, this holds all that came of the earlier ones.
 #[derive(Default)]
-pub(crate) struct Outcome {
+pub(crate) struct Applied {
     pub(crate) replies: Vec<Reply>,
     /// What must be on disk before the replies are sent. Empty for a private series.
     pub(crate) changes: Vec<Change>,
@@ -45,7 +43,7 @@ impl Session {
     }
 
     /// Whether `requests` may take more than about a millisecond on `series`.
-    pub(crate) fn is_heavy(series: &Series, requests: &[Request]) -> bool {
+    pub(crate) fn is_slow(series: &Series, requests: &[Request]) -> bool {
         let sealed = series.index.sealed();
         let rebuilds = |time: &Time| series.count_before(time.nanos()) < sealed;
         let is_late = |request: &Request| match request {
@@ -55,7 +53,7 @@ impl Session {
             }
             _ => false,
         };
-        requests.iter().map(Request::weight).sum::<usize>() > LIGHT_WEIGHT
+        requests.iter().map(Request::weight).sum::<usize>() > QUICK_ITEMS
             || (series.timing.is_some() && requests.iter().any(is_late))
     }
 
@@ -70,34 +68,35 @@ impl Session {
 
     /// `id` is that of a stored series, or the one it gets if these requests create it.
     /// `series` is copied only if it is both shared and changed.
-    pub(crate) fn run(
+    pub(crate) fn apply(
         &mut self,
         series: &mut Arc<Series>,
         id: Option<SeriesId>,
-        room: Room,
+        headroom: Headroom,
         requests: &[Request],
-    ) -> Outcome {
+    ) -> Applied {
         let readings_before = self.reading_count;
-        let mut run = Run { session: self, series, id, room, outcome: Outcome::default() };
-        let error = run.all(requests).err();
-        let mut outcome = Outcome { error, ..run.outcome };
+        let mut transaction =
+            Transaction { session: self, series, id, headroom, applied: Applied::default() };
+        let error = transaction.all(requests).err();
+        let mut applied = Applied { error, ..transaction.applied };
         if let Some(id) = id.filter(|_| self.reading_count > readings_before) {
             let Self { reading_count, last_position, .. } = *self;
-            outcome.replies.push(Reply::Ack { reading_count, last_position, id });
+            applied.replies.push(Reply::Ack { reading_count, last_position, id });
         }
-        outcome
+        applied
     }
 }
 
-struct Run<'a> {
+struct Transaction<'a> {
     session: &'a mut Session,
     series: &'a mut Arc<Series>,
     id: Option<SeriesId>,
-    room: Room,
-    outcome: Outcome,
+    headroom: Headroom,
+    applied: Applied,
 }
 
-impl Run<'_> {
+impl Transaction<'_> {
     fn all(&mut self, requests: &[Request]) -> Result<()> {
         let timed = |request: &Request| matches!(request, Request::Measurement(_, Place::At(_)));
         for group in requests.chunk_by(|a, b| timed(a) && timed(b)) {
@@ -139,7 +138,7 @@ impl Run<'_> {
                 let (count, totals) = self.window(k, last_position);
                 let (present, sum_nanos) = (totals.present, totals.sum);
                 let answer = Reply::Answer { count, present, sum_nanos, last_position };
-                self.outcome.replies.push(answer);
+                self.applied.replies.push(answer);
                 Ok(())
             }
             Request::Burst(ref burst) => self.burst(burst),
@@ -151,7 +150,7 @@ impl Run<'_> {
             self.series.plan_describe(&self.session.options)?;
         }
         let len = self.series.len();
-        self.outcome.replies.push(Reply::Opened { len, id: self.id.filter(|_| len > 0) });
+        self.applied.replies.push(Reply::Opened { len, id: self.id.filter(|_| len > 0) });
         Ok(())
     }
 
@@ -176,7 +175,7 @@ impl Run<'_> {
             };
             counts.push(self.window(query.k, end).0 as i64);
         }
-        self.outcome.replies.extend((!counts.is_empty()).then_some(Reply::Answers(counts)));
+        self.applied.replies.extend((!counts.is_empty()).then_some(Reply::Answers(counts)));
         Ok(())
     }
 
@@ -211,10 +210,10 @@ impl Run<'_> {
         if !new.is_empty() {
             let after = self.series.len();
             self.grow(new.len(), |series| series.append(new))?;
-            match self.outcome.changes.last_mut() {
+            match self.applied.changes.last_mut() {
                 Some(Change::Append { readings, .. }) => readings.extend_from_slice(new),
                 _ if self.id.is_none() => {}
-                _ => self.outcome.changes.push(Change::Append { after, readings: new.to_vec() }),
+                _ => self.applied.changes.push(Change::Append { after, readings: new.to_vec() }),
             }
         }
         if !readings.is_empty() {
@@ -240,7 +239,7 @@ impl Run<'_> {
             })?;
         }
         if self.id.is_some() {
-            self.outcome.changes.extend(changes.into_iter().flatten());
+            self.applied.changes.extend(changes.into_iter().flatten());
         }
         self.session.options.metadata = None;
         self.session.reading_count += readings.len() as u64;
@@ -248,30 +247,31 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// Makes a change that adds up to `added` readings, if there is room for it.
+    /// Makes a change that adds up to `added` readings, if there is headroom for it.
     #[inline]
     fn grow(&mut self, added: usize, change: impl FnOnce(&mut Series)) -> Result<()> {
         limits::check(self.series.len() + added, limits::SERIES_READINGS, "readings in a series")?;
-        self.room.check(self.series.heap_bytes() + size_of::<Reading>() * added)?;
+        self.headroom
+            .check(self.id.is_none(), self.series.heap_bytes() + size_of::<Reading>() * added)?;
         if added <= SMALL_WRITE {
             change(Arc::make_mut(self.series));
         } else {
             let mut grown = Series::clone(self.series);
             change(&mut grown);
-            self.room.check(grown.heap_bytes())?;
+            self.headroom.check(self.id.is_none(), grown.heap_bytes())?;
             *self.series = Arc::new(grown);
         }
         Ok(())
     }
 }
 
-impl Room {
+impl Headroom {
     #[inline]
-    pub(super) fn check(self, bytes: usize) -> Result<()> {
-        if self.is_private {
+    pub(super) fn check(self, is_private: bool, bytes: usize) -> Result<()> {
+        if is_private {
             limits::check(bytes, limits::PRIVATE_SERIES_BYTES, "bytes in a private series")?;
         }
-        if bytes > self.budget_bytes {
+        if bytes > self.series_bytes {
             let message = "the server has reached its memory budget and takes no new readings";
             return Err(Error::new(Reason::MemoryFull, message));
         }

@@ -17,12 +17,12 @@ fn burst(readings: Vec<Reading>, place: Place<Vec<Time>>) -> Request {
     Request::Burst(Box::new(Burst { readings, place, queries: Vec::new() }))
 }
 
-fn run(series: &mut Arc<Series>, replace: bool, room: Room, requests: &[Request]) -> Outcome {
+fn run(series: &mut Arc<Series>, replace: bool, room: Headroom, requests: &[Request]) -> Applied {
     let options = SessionOptions { replace, ..SessionOptions::default() };
-    Session::new(options).run(series, Some(SeriesId(7)), room, requests)
+    Session::new(options).apply(series, Some(SeriesId(7)), room, requests)
 }
 
-const AMPLE: Room = Room { budget_bytes: usize::MAX, is_private: false };
+const AMPLE: Headroom = Headroom { series_bytes: usize::MAX };
 
 #[test]
 fn readings_in_any_order_match_a_sorted_map_and_their_changes_replay() {
@@ -81,20 +81,15 @@ fn a_conflict_among_timed_readings_keeps_those_before_it() {
 fn a_write_that_outgrows_its_room_changes_nothing() {
     let distinct: Vec<_> = (0..10_000).map(|value| reading(value * value)).collect();
     let mut series = Arc::default();
-    let outcome = run(
-        &mut series,
-        false,
-        Room { budget_bytes: 100_000, ..AMPLE },
-        &[burst(distinct, Place::End)],
-    );
+    let outcome =
+        run(&mut series, false, Headroom { series_bytes: 100_000 }, &[burst(distinct, Place::End)]);
     assert_eq!(outcome.error.unwrap().reason(), Reason::MemoryFull);
     assert!(series.len() == 0 && outcome.changes.is_empty() && outcome.replies.is_empty());
 }
 
 #[test]
 fn a_private_series_has_a_limit() {
-    let private = Room { is_private: true, ..AMPLE };
-    assert!(private.check(limits::PRIVATE_SERIES_BYTES).is_ok());
-    let error = private.check(limits::PRIVATE_SERIES_BYTES + 1).unwrap_err();
+    assert!(AMPLE.check(true, limits::PRIVATE_SERIES_BYTES).is_ok());
+    let error = AMPLE.check(true, limits::PRIVATE_SERIES_BYTES + 1).unwrap_err();
     assert_eq!(error.reason(), Reason::LimitExceeded);
 }

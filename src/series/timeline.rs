@@ -9,20 +9,20 @@ const BLOCK_TIMES: usize = 4_096;
 
 /// Times are nanoseconds. Like the index, it shares all but a short tail between clones.
 #[derive(Clone, Default)]
-pub(super) struct Timeline {
+pub(super) struct TimeColumn {
     sealed: Arc<Sealed>,
     tail: Vec<i64>,
 }
 
 #[derive(Clone, Default)]
 struct Sealed {
-    blocks: Vec<Block>,
+    blocks: Vec<TimeBlock>,
     len: usize,
     heap_bytes: usize,
 }
 
 #[derive(Clone)]
-struct Block {
+struct TimeBlock {
     start: usize,
     len: usize,
     first: i64,
@@ -35,7 +35,7 @@ enum Spacing {
     Listed(Arc<[i64]>),
 }
 
-impl Block {
+impl TimeBlock {
     fn new(times: &[i64]) -> Self {
         let step = times.get(1).map_or(1, |second| second.abs_diff(times[0]));
         let even = times.windows(2).all(|pair| pair[1].abs_diff(pair[0]) == step);
@@ -79,8 +79,8 @@ impl Sealed {
     /// Puts `times` in place of the `old` blocks. Starts are stale until [`Self::renumber`].
     fn replace(&mut self, old: Range<usize>, times: &[i64]) {
         let each = times.len().div_ceil((times.len() / BLOCK_TIMES).max(1));
-        let new: Vec<_> = times.chunks(each).map(Block::new).collect();
-        self.heap_bytes += new.iter().map(Block::heap_bytes).sum::<usize>();
+        let new: Vec<_> = times.chunks(each).map(TimeBlock::new).collect();
+        self.heap_bytes += new.iter().map(TimeBlock::heap_bytes).sum::<usize>();
         self.heap_bytes -= self.blocks.splice(old, new).map(|old| old.heap_bytes()).sum::<usize>();
     }
 
@@ -93,7 +93,7 @@ impl Sealed {
     }
 }
 
-impl Timeline {
+impl TimeColumn {
     pub(super) fn heap_bytes(&self) -> usize {
         size_of::<Sealed>() + self.sealed.heap_bytes + 8 * self.tail.capacity()
     }

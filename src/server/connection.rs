@@ -25,7 +25,7 @@ use tokio_util::sync::CancellationToken;
 use super::{bad_setup, machine};
 use crate::{
     grpc::AuthLayer,
-    metrics::{Counted, Metrics},
+    metrics::{GaugeGuard, Metrics},
     model::{Result, limits},
 };
 
@@ -90,7 +90,7 @@ impl Connections {
             while let Ok(place) = places.clone().acquire_owned().await {
                 let (socket, this) = (next(&listener).await, this.clone());
                 tokio::spawn(async move {
-                    let _counted = Counted::new(&this.metrics.connections);
+                    let _counted = GaugeGuard::new(&this.metrics.connections, 1);
                     if let Err(error) = this.serve(socket).await {
                         tracing::debug!(%error, "a connection failed");
                     }

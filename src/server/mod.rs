@@ -134,7 +134,7 @@ pub(crate) fn in_process() -> DuplexStream {
         Parts::new(Memory::of(usize::MAX / 2));
     let (near, far) = tokio::io::duplex(1 << 20);
     let layer = AuthLayer::new(routes, None, memory, metrics.clone(), stopping.clone());
-    tokio::spawn(actor.run(Catalog::new(), Box::new(Volatile)));
+    tokio::spawn(actor.run(Catalog::default(), Box::new(Volatile)));
     tokio::spawn(async move {
         Connections::new(layer, None, metrics, stopping).serve_in_process(far).await;
         handle.stop();
@@ -144,7 +144,7 @@ pub(crate) fn in_process() -> DuplexStream {
 
 fn recover(folder: Option<Folder>, path: Option<&Path>) -> Result<(Catalog, Box<dyn Store>)> {
     let Some((folder, path)) = folder.zip(path) else {
-        return Ok((Catalog::new(), Box::new(Volatile)));
+        return Ok((Catalog::default(), Box::new(Volatile)));
     };
     let (started, mut recovery) = (Instant::now(), Recovery::default());
     let store = folder.open(&mut |record| recovery.apply(record))?;
@@ -152,7 +152,7 @@ fn recover(folder: Option<Folder>, path: Option<&Path>) -> Result<(Catalog, Box<
     let readings: usize = catalog.values().map(|stored| stored.series.len()).sum();
     let (series, milliseconds) = (catalog.len(), started.elapsed().as_millis() as u64);
     tracing::info!(folder = ?path, series, readings, milliseconds, "opened");
-    Ok((catalog, store))
+    Ok((catalog.into(), store))
 }
 
 async fn with_standard_services(routes: Routes) -> (HealthReporter, Routes) {

@@ -34,7 +34,7 @@ fn stalled(store: impl Store + 'static) -> (SocketAddr, mpsc::Sender<()>, JoinHa
     let (release, released) = mpsc::channel();
     let recover = move || {
         released.recv().ok();
-        Ok((Catalog::new(), Box::new(store) as Box<dyn Store>))
+        Ok((Catalog::default(), Box::new(store) as Box<dyn Store>))
     };
     (listen, release, tokio::spawn(serve_on(listener, config, recover, pending())))
 }
@@ -161,7 +161,9 @@ async fn a_panic_in_the_actor_ends_the_server_with_an_error() {
     let name: crate::model::SeriesName = "s".parse().unwrap();
     let stored =
         Stored { name: name.clone(), id: crate::model::SeriesId(1), series: Arc::default() };
-    let running = tokio::spawn(actor.run([(name, stored)].into(), Box::new(Volatile)));
+    let running = tokio::spawn(
+        actor.run(std::collections::BTreeMap::from([(name, stored)]).into(), Box::new(Volatile)),
+    );
     let looking =
         handle.page(crate::model::Pattern::everything(), |_| panic!("a broken invariant"), None, 1);
     let (looked, ended) = tokio::join!(looking, watch(running));
