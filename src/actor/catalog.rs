@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// A page ends after this many names were looked at, however few of them matched.
-const NAMES_PER_PAGE: usize = 4_096;
+const NAMES_PER_PAGE: usize = 1_024;
 
 #[derive(Default)]
 pub(crate) struct Catalog {

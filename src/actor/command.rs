@@ -7,8 +7,8 @@ use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 use super::Catalog;
 use crate::{
     metrics::GaugeGuard,
-    model::{Error, Reply, Request, Result, SeriesId, SeriesName, SessionOptions},
-    series::{Applied, Headroom, Series, Session},
+    model::{Error, Request, Result, SeriesId, SeriesName, SessionOptions},
+    series::{Applied, Headroom, Replies, Series, Session},
 };
 
 pub(super) type Mailbox = mpsc::UnboundedSender<Command>;
@@ -19,8 +19,8 @@ pub(super) enum Command {
     Write(Write),
     /// Reads the catalog. It must be quick.
     Read(Box<dyn FnOnce(&Catalog) + Send>),
-    /// A computation on this many items of data, which it owns or has a snapshot of.
-    Compute(usize, Box<dyn FnOnce() + Send>),
+    /// A long computation on data that it owns, or has a snapshot of.
+    Compute(Box<dyn FnOnce() + Send>),
     /// The pool is done with a batch, or panicked over it.
     Applied(thread::Result<Box<WriteJob>>),
     Summarized(SeriesKey),
@@ -64,7 +64,7 @@ pub(super) struct WriteJob {
 
 impl WriteJob {
     pub(super) fn run(mut self, headroom: Headroom, requests: Vec<Request>) -> Self {
-        self.applied = self.session.apply(&mut self.series, self.id, headroom, &requests);
+        self.applied = self.session.apply(&mut self.series, self.id, headroom, requests);
         self
     }
 }
@@ -72,7 +72,7 @@ impl WriteJob {
 /// The replies to a batch, and the error that ended the stream after them, if one did.
 #[derive(Default)]
 pub(crate) struct BatchResult {
-    pub(crate) replies: Vec<Reply>,
+    pub(crate) replies: Replies,
     pub(crate) error: Option<Error>,
 }
 

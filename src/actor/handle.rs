@@ -10,6 +10,7 @@ use tokio::sync::{Semaphore, oneshot};
 use super::{
     Catalog,
     command::{BatchResult, Command, Mailbox, Responder, StreamId, Write},
+    scheduler::INLINE_ITEMS,
 };
 use crate::{
     metrics::{GaugeGuard, Metrics},
@@ -100,12 +101,16 @@ impl Handle {
         job: F,
     ) -> impl Future<Output = Result<T>> + use<T, F> {
         let (sender, receiver) = oneshot::channel();
-        let job = Box::new(move || {
+        let job = move || {
             if !sender.is_closed() {
                 sender.send(job()).ok();
             }
-        });
-        self.send(Command::Compute(items, job));
+        };
+        if items <= INLINE_ITEMS {
+            job()
+        } else {
+            self.send(Command::Compute(Box::new(job)))
+        }
         let mailbox = self.mailbox.clone();
         async move {
             receiver.await.map_err(|_| match mailbox.is_closed() {

@@ -15,13 +15,13 @@ use crate::{
     series::{Headroom, Series, Session},
 };
 
-/// A computation on more readings and queries than this runs on a pool.
-const INLINE_ITEMS: usize = 1_024;
+/// A computation on up to this many readings and queries is done at once, by the task that asks.
+pub(super) const INLINE_ITEMS: usize = 256;
 /// Freeing a series of more than this takes too long for the actor.
 const INLINE_FREE_BYTES: usize = 4 << 20;
 
 pub(super) struct Scheduler {
-    /// Apart, so that a sensor's backlog does not queue behind analysts' batches.
+    /// Apart from `writes`, so that no write queues behind a query.
     queries: Pool,
     writes: Pool,
     background: Pool,
@@ -38,8 +38,8 @@ impl Scheduler {
         Self { queries, writes, background, blocked, summarizing, mailbox }
     }
 
-    pub(super) fn compute(&self, items: usize, job: impl FnOnce() + Send + 'static) {
-        if items > INLINE_ITEMS { self.queries.spawn(job) } else { job() }
+    pub(super) fn compute(&self, job: impl FnOnce() + Send + 'static) {
+        self.queries.spawn(job);
     }
 
     /// Gives `write` back if it may run now. Otherwise it waits until [`Self::unblock`].

@@ -49,15 +49,19 @@ struct StreamState {
 impl StreamState {
     /// If a stream has nothing in flight, all that it wrote or saw is on disk. Its queries then read
     /// the committed version, and so wait for no other stream's writes.
-    fn read_committed(&mut self, catalog: &Catalog, requests: &[Request]) -> Option<BatchResult> {
-        let (SeriesKey::Stored(name), [Request::Query(..), ..], 1) =
-            (&self.key, requests, Arc::strong_count(&self.in_flight))
+    fn read_committed(
+        &mut self,
+        catalog: &Catalog,
+        requests: &mut Vec<Request>,
+    ) -> Option<BatchResult> {
+        let (SeriesKey::Stored(name), 0, 1) =
+            (&self.key, requests.first()?.reading_count(), Arc::strong_count(&self.in_flight))
         else {
             return None;
         };
         let Stored { id, series, .. } = catalog.get(name).filter(|it| self.id == Some(it.id))?;
-        let fits = Session::only_asks(series, requests) && !Session::is_slow(series, requests);
-        let session = self.session.as_mut().filter(|_| fits)?;
+        let session = self.session.as_mut().filter(|_| Session::only_asks(series, requests))?;
+        let requests = std::mem::take(requests);
         let Applied { replies, error, .. } =
             session.apply(&mut series.clone(), Some(*id), Headroom::default(), requests);
         self.session.take_if(|_| error.is_some());
@@ -119,9 +123,9 @@ impl ActorTask {
                 );
                 self.stream_bytes += limits::STREAM_BYTES;
             }
-            Command::Write(Write::Batch(id, requests, mut responder)) => {
+            Command::Write(Write::Batch(id, mut requests, mut responder)) => {
                 let stream = self.streams.get_mut(&id).expect("a stream attaches first");
-                if let Some(result) = stream.read_committed(&self.catalog, &requests) {
+                if let Some(result) = stream.read_committed(&self.catalog, &mut requests) {
                     responder.send(result);
                 } else {
                     responder.in_flight = Some(stream.in_flight.clone());
@@ -130,7 +134,7 @@ impl ActorTask {
             }
             Command::Write(write) => self.write(write),
             Command::Read(read) => read(&self.catalog),
-            Command::Compute(items, job) => self.scheduler.compute(items, job),
+            Command::Compute(job) => self.scheduler.compute(job),
             Command::Applied(Ok(job)) => self.resume(*job),
             Command::Applied(Err(payload)) => panic::resume_unwind(payload),
             Command::Summarized(key) => self.summarize_again(&key),

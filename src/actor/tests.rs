@@ -6,8 +6,8 @@ use tokio::task::{JoinHandle, JoinSet};
 use super::*;
 use crate::{
     model::{
-        Burst, Decimal, Error, Place, Position, Reading, Reason, Record, Reply, Request,
-        SessionOptions, WindowEnd,
+        Burst, BurstQuery, Decimal, Error, Place, Position, Reading, Reason, Record, Reply,
+        Request, SessionOptions, WindowEnd,
     },
     series::Recovery,
     store::Volatile,
@@ -66,9 +66,9 @@ async fn write_through_refusals(handle: Handle, name: &str, len: usize, mut rng:
                     refusals += 1;
                     break;
                 }
-                BatchResult { replies, .. } => match replies[..] {
+                BatchResult { replies, .. } => match replies.answer(&mut 0)[..] {
                     [Reply::Ack { last_position, .. }] => acked = last_position,
-                    _ => panic!("expected an ack, got {replies:?}"),
+                    ref other => panic!("expected an ack, got {other:?}"),
                 },
             }
             assert!(handle.snapshot(name.parse().unwrap()).await.unwrap().series.len() >= acked);
@@ -140,7 +140,7 @@ async fn a_query_waits_for_the_commits_of_its_own_stream_only() {
     let attach = || handle.attach(Some("s".parse().unwrap()), SessionOptions::default());
     let (writer, watcher) = (attach(), attach());
     let ask = |end| vec![Request::Query(100, end)];
-    let seen = |response: BatchResult| match response.replies[..] {
+    let seen = |response: BatchResult| match response.replies.answer(&mut 0)[..] {
         [Reply::Answer { last_position, .. }] => Ok(last_position),
         _ => Err(response.error.unwrap().reason()),
     };
@@ -165,7 +165,7 @@ async fn a_query_waits_for_the_commits_of_its_own_stream_only() {
 }
 
 #[tokio::test]
-async fn long_batches_hold_up_no_stream() {
+async fn no_write_waits_for_a_query() {
     let (handle, ..) = start(Volatile);
     let (mut releases, mut batches) = (Vec::new(), JoinSet::new());
     for _ in 0..2 * scheduler::cores() {
@@ -175,9 +175,16 @@ async fn long_batches_hold_up_no_stream() {
         releases.push(release);
     }
     tokio::task::yield_now().await;
-    let stream = handle.attach(None, SessionOptions::default());
+    let stream = handle.attach(Some("s".parse().unwrap()), SessionOptions::default());
+    let reader = handle.attach(Some("s".parse().unwrap()), SessionOptions::default());
     for indexes in [0..1, 1..20_000] {
-        assert!(stream.call(burst(indexes)).await.await.error.is_none());
+        let queries = vec![BurstQuery { k: 9, readings_before: 0 }; 200_000];
+        let queries = Burst { queries, readings: vec![reading(0)], ..Burst::default() };
+        // The actor is done with the batch, although no thread is free to answer its queries.
+        let unanswered = reader.call(vec![Request::Burst(queries.into())]).await.await;
+        assert_eq!(unanswered.replies.query_count(), 200_000);
+        let write = Burst { readings: indexes.map(reading).collect(), ..Burst::default() };
+        assert!(stream.call(vec![Request::Burst(write.into())]).await.await.error.is_none());
     }
     assert!(batches.try_join_next().is_none());
     drop(releases);

@@ -1,8 +1,8 @@
 //! A stream of measurements and window queries.
 //!
 //! A task reads all the requests that are ready, and sends them to the actor as one batch. The
-//! reply stream awaits the actor's responses in the same order. The queue between the two is
-//! short, so a client that does not read its replies soon stops being read.
+//! reply stream awaits the actor's results in the same order, and answers their queries. The queue
+//! between the two is short, so a client that does not read its replies soon stops being read.
 
 use std::{
     any::Any,
@@ -52,7 +52,7 @@ impl Api {
         let place = self.streams.clone().try_acquire_owned().map_err(busy)?;
         let counted = GaugeGuard::new(&self.metrics.streams, 1);
         // One more slot is kept for the error that may end the stream.
-        let (queue, mut responses) = mpsc::channel(limits::BATCHES_PER_STREAM + 1);
+        let (queue, results) = mpsc::channel(limits::BATCHES_PER_STREAM + 1);
         let last_slot = queue.clone().try_reserve_owned().expect("the channel is new");
         let mut batcher = Batcher {
             actor: self.actor.clone(),
@@ -77,12 +77,26 @@ impl Api {
                 last_slot.send(receiver);
             }
         });
-        let responses =
-            stream::poll_fn(move |context| responses.poll_recv(context)).then(BatchResult::receive);
-        Ok(responses.flat_map(|response| {
-            stream::iter(response.replies.into_iter().map(Ok).chain(response.error.map(Err)))
+        let answered = stream::try_unfold((results, self.actor.clone(), 0), answer_next);
+        Ok(answered.flat_map(|answered| {
+            let (replies, error) = answered.unwrap_or_else(|error| (Vec::new(), Some(error)));
+            stream::iter(replies.into_iter().map(Ok).chain(error.map(Err)))
         }))
     }
+}
+
+/// The results to come, the actor that may have to answer their queries, and the stream's r.
+type ReplyState = (mpsc::Receiver<oneshot::Receiver<BatchResult>>, Handle, u64);
+
+/// The replies to the next batch, and the error after them.
+async fn answer_next(
+    (mut results, actor, mut r): ReplyState,
+) -> Result<Option<((Vec<Reply>, Option<Error>), ReplyState)>> {
+    let Some(receiver) = results.recv().await else { return Ok(None) };
+    let BatchResult { replies, error } = BatchResult::receive(receiver).await;
+    let (replies, r) =
+        actor.compute(replies.query_count(), move || (replies.answer(&mut r), r)).await?;
+    Ok(Some(((replies, error), (results, actor, r))))
 }
 
 /// Checks a stream's requests, and sends them to the actor in batches.
@@ -141,7 +155,7 @@ impl Batcher {
             };
             let request = request.map_err(|error| error.in_request(self.request_count))?;
             self.request_count += 1;
-            items += request.weight();
+            items += request.item_count();
             batch.push(request);
         }
         Poll::Ready(Ok(true))

@@ -27,7 +27,7 @@ impl Api {
         let stream = self.actor.attach(Some(open.series), open.options);
         stream.send(vec![Request::Burst(burst.into()), Request::Length], sender).await;
         let result = BatchResult::receive(receiver).await;
-        match (result.error, result.replies.first()) {
+        match (result.error, result.replies.answer(&mut 0).first()) {
             (None, Some(&Reply::Opened { len, .. })) => Ok(len),
             (Some(error), _) => Err(error.without_request()),
             (None, _) => unreachable!("the length comes before the ack"),

@@ -123,7 +123,7 @@ pub(crate) enum Request {
 
 impl Request {
     /// How many readings and queries it holds.
-    pub(crate) fn weight(&self) -> usize {
+    pub(crate) fn item_count(&self) -> usize {
         match self {
             Self::Burst(burst) => 1 + burst.readings.len() + burst.queries.len(),
             _ => 1,
@@ -140,7 +140,7 @@ impl Request {
 
     /// About the memory that it takes until it is answered, with its copy for the log.
     pub(crate) fn bytes(&self) -> usize {
-        size_of::<Self>() + size_of::<Reply>() + 24 * self.weight()
+        size_of::<Self>() + size_of::<Reply>() + 24 * self.item_count()
     }
 }
 
@@ -149,12 +149,13 @@ impl Request {
 pub(crate) struct Open {
     pub(crate) series: SeriesName,
     pub(crate) options: SessionOptions,
+    /// The r of the first query.
+    pub(crate) previous_count: u64,
 }
 
 /// What holds for all the requests of one stream, or of one append.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct SessionOptions {
-    pub(crate) previous_count: u64,
     pub(crate) metadata: Option<Box<Metadata>>,
     pub(crate) replace: bool,
 }

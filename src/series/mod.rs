@@ -3,6 +3,7 @@
 mod means;
 mod plan;
 mod recovery;
+mod replies;
 mod session;
 #[cfg(test)]
 mod tests;
@@ -12,6 +13,7 @@ use std::{ops::Range, sync::Arc};
 
 pub(crate) use means::count_means_above;
 pub(crate) use recovery::Recovery;
+pub(crate) use replies::Replies;
 pub(crate) use session::{Applied, Headroom, Session};
 use timeline::TimeColumn;
 

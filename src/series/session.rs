@@ -2,20 +2,22 @@
 
 use std::sync::Arc;
 
-use super::Series;
+use super::{Replies, Series, replies::ReplyEntry};
 use crate::model::{
     Burst, Change, Error, Place, Reading, Reason, Reply, Request, Result, SeriesId, SessionOptions,
     Time, WindowEnd, check_end, limits,
 };
 
-/// More readings and queries than this take too long to run while other streams wait.
-const QUICK_ITEMS: usize = 4_096;
+/// More readings than this take too long to apply while other streams wait.
+const QUICK_READINGS: usize = 4_096;
 /// A write of more readings is undone if it outgrows its headroom. A smaller one may overshoot.
 const SMALL_WRITE: usize = 1_024;
+/// About the most that a snapshot keeps alive after a late reading: one leaf of the index.
+const SNAPSHOT_BYTES: usize = 1 << 20;
 
 /// The state of one stream.
 pub(crate) struct Session {
-    /// `previous_count` follows the answers, and `metadata` is dropped once it is stored.
+    /// Its `metadata` is dropped once it is stored.
     options: SessionOptions,
     request_count: u64,
     reading_count: u64,
@@ -31,7 +33,7 @@ pub(crate) struct Headroom {
 /// What came of some requests. If one was refused, this holds all that came of the earlier ones.
 #[derive(Default)]
 pub(crate) struct Applied {
-    pub(crate) replies: Vec<Reply>,
+    pub(crate) replies: Replies,
     /// What must be on disk before the replies are sent. Empty for a private series.
     pub(crate) changes: Vec<Change>,
     pub(crate) error: Option<Error>,
@@ -53,15 +55,18 @@ impl Session {
             }
             _ => false,
         };
-        requests.iter().map(Request::weight).sum::<usize>() > QUICK_ITEMS
+        requests.iter().map(Request::reading_count).sum::<usize>() > QUICK_READINGS
             || (series.timing.is_some() && requests.iter().any(is_late))
     }
 
     /// Whether `requests` are all queries, and none of them names a position past `series`.
     pub(crate) fn only_asks(series: &Series, requests: &[Request]) -> bool {
-        requests.iter().all(|request| match *request {
-            Request::Query(_, WindowEnd::After(end)) => end <= series.len(),
+        requests.iter().all(|request| match request {
+            Request::Query(_, WindowEnd::After(end)) => *end <= series.len(),
             Request::Query(..) => true,
+            Request::Burst(burst) if burst.readings.is_empty() => {
+                !matches!(burst.place, Place::From(first) if first.index() > series.len())
+            }
             _ => false,
         })
     }
@@ -73,16 +78,21 @@ impl Session {
         series: &mut Arc<Series>,
         id: Option<SeriesId>,
         headroom: Headroom,
-        requests: &[Request],
+        mut requests: Vec<Request>,
     ) -> Applied {
         let readings_before = self.reading_count;
         let mut transaction =
             Transaction { session: self, series, id, headroom, applied: Applied::default() };
-        let error = transaction.all(requests).err();
+        let error = transaction.all(&mut requests).err();
         let mut applied = Applied { error, ..transaction.applied };
+        applied.replies.bind(series);
         if let Some(id) = id.filter(|_| self.reading_count > readings_before) {
             let Self { reading_count, last_position, .. } = *self;
-            applied.replies.push(Reply::Ack { reading_count, last_position, id });
+            applied.replies.push(ReplyEntry::Ready(Reply::Ack {
+                reading_count,
+                last_position,
+                id,
+            }));
         }
         applied
     }
@@ -97,9 +107,9 @@ struct Transaction<'a> {
 }
 
 impl Transaction<'_> {
-    fn all(&mut self, requests: &[Request]) -> Result<()> {
+    fn all(&mut self, requests: &mut [Request]) -> Result<()> {
         let timed = |request: &Request| matches!(request, Request::Measurement(_, Place::At(_)));
-        for group in requests.chunk_by(|a, b| timed(a) && timed(b)) {
+        for group in requests.chunk_by_mut(|a, b| timed(a) && timed(b)) {
             // Late readings rebuild a leaf once between them if they go in together. If that is
             // refused, going one by one finds the reading at fault and keeps those before it.
             if group.len() > 1 && self.put_together(group).is_ok() {
@@ -124,9 +134,13 @@ impl Transaction<'_> {
     }
 
     #[inline]
-    fn one(&mut self, request: &Request) -> Result<()> {
+    fn one(&mut self, request: &mut Request) -> Result<()> {
         match *request {
-            Request::Open(_) | Request::Length => self.open(),
+            Request::Open(ref open) => {
+                self.applied.replies.push(ReplyEntry::PreviousCount(open.previous_count));
+                self.open()
+            }
+            Request::Length => self.open(),
             Request::Measurement(reading, place) => match place {
                 Place::End => self.append(self.series.len(), &[reading]),
                 Place::From(position) => self.append(position.index(), &[reading]),
@@ -134,14 +148,11 @@ impl Transaction<'_> {
             }
             .map_err(Error::without_item),
             Request::Query(k, end) => {
-                let last_position = self.window_end(end)?;
-                let (count, totals) = self.window(k, last_position);
-                let (present, sum_nanos) = (totals.present, totals.sum);
-                let answer = Reply::Answer { count, present, sum_nanos, last_position };
-                self.applied.replies.push(answer);
+                let end = self.window_end(end)?;
+                self.applied.replies.push_queries(ReplyEntry::Query { k, end }, 1, end);
                 Ok(())
             }
-            Request::Burst(ref burst) => self.burst(burst),
+            Request::Burst(ref mut burst) => self.burst(std::mem::take(burst)),
         }
     }
 
@@ -150,32 +161,36 @@ impl Transaction<'_> {
             self.series.plan_describe(&self.session.options)?;
         }
         let len = self.series.len();
-        self.applied.replies.push(Reply::Opened { len, id: self.id.filter(|_| len > 0) });
+        let opened = Reply::Opened { len, id: self.id.filter(|_| len > 0) };
+        self.applied.replies.push(ReplyEntry::Ready(opened));
         Ok(())
     }
 
     /// The readings go in first. No query can then fail, and none looks past its own end.
-    fn burst(&mut self, burst: &Burst) -> Result<()> {
-        let (first, times) = match &burst.place {
-            Place::End => (self.series.len(), &[][..]),
-            Place::From(position) => (position.index(), &[][..]),
-            Place::At(times) => (self.series.len(), &times[..]),
+    fn burst(&mut self, burst: Burst) -> Result<()> {
+        let Burst { readings, place, queries } = burst;
+        let (first, times) = match place {
+            Place::From(position) => (Some(position.index()), Vec::new()),
+            Place::At(times) => (None, times),
+            Place::End => (None, Vec::new()),
         };
+        let must_fit = first.is_some() || !readings.is_empty();
+        let first = first.unwrap_or(self.series.len());
         if !times.is_empty() {
-            self.put(times, &burst.readings)?;
-        } else if !burst.readings.is_empty() || matches!(burst.place, Place::From(_)) {
-            self.append(first, &burst.readings)?;
+            self.put(&times, &readings)?;
+        } else if must_fit {
+            self.append(first, &readings)?;
         }
-        let mut counts = Vec::with_capacity(burst.queries.len());
-        for query in &burst.queries {
-            let end = match (times, query.readings_before) {
-                ([], before) => first + before,
-                (_, 0) => self.series.count_before(times[0].nanos()),
-                (_, before) => self.series.count_before(times[before - 1].nanos() + 1),
-            };
-            counts.push(self.window(query.k, end).0 as i64);
+        if !queries.is_empty() {
+            let end =
+                if times.is_empty() { first + readings.len() } else { self.session.last_position };
+            let count = queries.len();
+            self.applied.replies.push_queries(
+                ReplyEntry::Burst { queries, first, times },
+                count,
+                end,
+            );
         }
-        self.applied.replies.extend((!counts.is_empty()).then_some(Reply::Answers(counts)));
         Ok(())
     }
 
@@ -189,15 +204,6 @@ impl Transaction<'_> {
                 Ok(self.series.timing("last_time")?.timeline.count_before(time.nanos() + 1))
             }
         }
-    }
-
-    #[inline]
-    fn window(&mut self, k: u64, end: usize) -> (usize, crate::index::Totals) {
-        let r = &mut self.session.options.previous_count;
-        let start = end - k.saturating_add(*r).min(end as u64) as usize;
-        let answer = self.series.index.count_above_mean(start..end);
-        *r = answer.0 as u64;
-        answer
     }
 
     #[inline]
@@ -229,6 +235,13 @@ impl Transaction<'_> {
         let describe = self.series.plan_describe(options)?.map(|new| Change::Describe(new.into()));
         let (new_times, new) = self.series.plan_put(times, readings, options.replace)?;
         let added = new.len();
+        if added > 0
+            && self.applied.replies.depend_on(|| self.series.count_before(new_times[0].nanos()))
+        {
+            self.applied.replies.bind(self.series);
+            let kept_bytes = self.series.heap_bytes().min(SNAPSHOT_BYTES);
+            self.headroom.series_bytes = self.headroom.series_bytes.saturating_sub(kept_bytes);
+        }
         let put = (added > 0).then_some(Change::Put { times: new_times, readings: new });
         let changes = [describe, put];
         if changes.iter().any(Option::is_some) {

@@ -3,7 +3,9 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 
 use super::*;
-use crate::model::{Burst, Decimal, Place, Reply, Request, SessionOptions, limits};
+use crate::model::{
+    Burst, BurstQuery, Decimal, Place, Reply, Request, SessionOptions, WindowEnd, limits,
+};
 
 fn reading(value: i64) -> Reading {
     Decimal::from_scaled(value, 0).unwrap().into()
@@ -17,9 +19,14 @@ fn burst(readings: Vec<Reading>, place: Place<Vec<Time>>) -> Request {
     Request::Burst(Box::new(Burst { readings, place, queries: Vec::new() }))
 }
 
-fn run(series: &mut Arc<Series>, replace: bool, room: Headroom, requests: &[Request]) -> Applied {
+fn run(
+    series: &mut Arc<Series>,
+    replace: bool,
+    room: Headroom,
+    requests: impl Into<Vec<Request>>,
+) -> Applied {
     let options = SessionOptions { replace, ..SessionOptions::default() };
-    Session::new(options).apply(series, Some(SeriesId(7)), room, requests)
+    Session::new(options).apply(series, Some(SeriesId(7)), room, requests.into())
 }
 
 const AMPLE: Headroom = Headroom { series_bytes: usize::MAX };
@@ -37,7 +44,7 @@ fn readings_in_any_order_match_a_sorted_map_and_their_changes_replay() {
             .collect();
         let readings: Vec<_> = times.iter().map(|_| reading(rng.i64(0..50))).collect();
         model.extend(times.iter().copied().zip(readings.iter().copied()));
-        let outcome = run(&mut series, true, AMPLE, &[burst(readings, Place::At(times))]);
+        let outcome = run(&mut series, true, AMPLE, [burst(readings, Place::At(times))]);
         assert!(outcome.error.is_none());
         outcome.changes.iter().for_each(|change| replayed.apply(change).unwrap());
 
@@ -58,7 +65,7 @@ fn evenly_spaced_times_may_span_all_the_centuries() {
     let at = |i| Time::from_nanos(i128::from(Time::MIN.nanos()) + i * step).unwrap();
     let times: Vec<_> = (0..=200).map(at).collect();
     let mut series = Arc::default();
-    run(&mut series, false, AMPLE, &[burst(vec![reading(1); 201], Place::At(times.clone()))]);
+    run(&mut series, false, AMPLE, [burst(vec![reading(1); 201], Place::At(times.clone()))]);
     assert_eq!(series.times(0..201), times);
     assert_eq!(series.span(TimeRange { start: Some(at(199)), end: None }).unwrap(), 199..201);
 }
@@ -67,11 +74,11 @@ fn evenly_spaced_times_may_span_all_the_centuries() {
 fn a_conflict_among_timed_readings_keeps_those_before_it() {
     let at = |nanos, value| Request::Measurement(reading(value), Place::At(time(nanos)));
     let mut series = Arc::default();
-    let outcome = run(&mut series, false, AMPLE, &[at(9, 1), at(3, 2), at(9, 5), at(4, 1)]);
+    let outcome = run(&mut series, false, AMPLE, [at(9, 1), at(3, 2), at(9, 5), at(4, 1)]);
     let error = outcome.error.unwrap();
     assert_eq!((error.reason(), error.request()), (Reason::ReadingConflict, Some(2)));
     assert_eq!(
-        outcome.replies,
+        outcome.replies.answer(&mut 0),
         [Reply::Ack { reading_count: 2, last_position: 1, id: SeriesId(7) }]
     );
     assert_eq!(series.readings(0..series.len()), [reading(2), reading(1)]);
@@ -82,9 +89,13 @@ fn a_write_that_outgrows_its_room_changes_nothing() {
     let distinct: Vec<_> = (0..10_000).map(|value| reading(value * value)).collect();
     let mut series = Arc::default();
     let outcome =
-        run(&mut series, false, Headroom { series_bytes: 100_000 }, &[burst(distinct, Place::End)]);
+        run(&mut series, false, Headroom { series_bytes: 100_000 }, [burst(distinct, Place::End)]);
     assert_eq!(outcome.error.unwrap().reason(), Reason::MemoryFull);
-    assert!(series.len() == 0 && outcome.changes.is_empty() && outcome.replies.is_empty());
+    assert!(
+        series.len() == 0
+            && outcome.changes.is_empty()
+            && outcome.replies.answer(&mut 0).is_empty()
+    );
 }
 
 #[test]
@@ -92,4 +103,31 @@ fn a_private_series_has_a_limit() {
     assert!(AMPLE.check(true, limits::PRIVATE_SERIES_BYTES).is_ok());
     let error = AMPLE.check(true, limits::PRIVATE_SERIES_BYTES + 1).unwrap_err();
     assert_eq!(error.reason(), Reason::LimitExceeded);
+}
+
+#[test]
+fn a_query_sees_no_late_reading_or_correction_that_follows_it_in_its_batch() {
+    let mut rng = Rng::with_seed(2);
+    let steps: Vec<_> =
+        (0..2_000).map(|_| (rng.u8(..4), rng.i64(0..600), rng.i64(0..50))).collect();
+    let request = |&(kind, nanos, value): &(u8, i64, i64)| match kind {
+        0 => Request::Query(value as u64, WindowEnd::Latest),
+        1 => Request::Query(value as u64, WindowEnd::Through(time(nanos))),
+        2 => Request::Measurement(reading(value), Place::At(time(nanos))),
+        _ => Request::Burst(Box::new(Burst {
+            readings: vec![reading(value), reading(7)],
+            place: Place::At(vec![time(nanos), time(nanos + 9)]),
+            queries: [0, 1, 2].map(|readings_before| BurstQuery { k: 30, readings_before }).into(),
+        })),
+    };
+    let answers = |batch_len| {
+        let (mut series, mut r) = (Arc::default(), 0);
+        let batches =
+            steps.chunks(batch_len).map(|steps| Vec::from_iter(steps.iter().map(request)));
+        let replies =
+            batches.flat_map(|batch| run(&mut series, true, AMPLE, batch).replies.answer(&mut r));
+        Vec::from_iter(replies.filter(|reply| !matches!(reply, Reply::Ack { .. })))
+    };
+    assert!(answers(1).len() > 1_000);
+    assert_eq!(answers(500), answers(1));
 }

@@ -17,12 +17,12 @@ fn not_negative(number: i64, field: &str) -> Result<u64> {
 }
 
 fn parse_open(open: &proto::Open) -> Result<Open> {
+    let previous_count = not_negative(open.previous_count, "previous_count")?;
     let options = SessionOptions {
-        previous_count: not_negative(open.previous_count, "previous_count")?,
         metadata: open.metadata.as_ref().map(parse_metadata).transpose()?.map(Box::new),
         replace: open.replace,
     };
-    Ok(Open { series: open.series.parse()?, options })
+    Ok(Open { series: open.series.parse()?, options, previous_count })
 }
 
 /// An append is a stream of one burst.
