@@ -6,17 +6,22 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use rusqlite::{Connection, OpenFlags, config::DbConfig};
+use rusqlite::Connection;
+use rustix::{
+    fs::{Access, access},
+    io::Errno,
+};
 
 use super::{
     FORMAT_VERSION, Store,
     format::mark::{self, MarkFile, MarkState},
     replay::{RecordSink, ReplayState},
-    sqlite::{self, SqliteStore},
+    sqlite::{self, OpenMode, SqliteStore},
 };
 use crate::model::{Error, Reason, Result};
 
 const DATABASE: &str = "exceed.db";
+const WRITE_AHEAD_LOG: &str = "exceed.db-wal";
 const PAGE_BYTES: u64 = 4_096;
 
 /// A folder that this process has to itself, in a format that it knows.
@@ -58,12 +63,13 @@ impl Folder {
     /// Gives every stored record to `sink` and returns the store, or refuses a damaged folder
     /// and leaves it as it is.
     pub(crate) fn open(mut self, sink: RecordSink<'_>) -> Result<Box<dyn Store>> {
+        self.check_access(Access::WRITE_OK, "written")?;
         if self.is_new() {
             MarkFile::create(&self.path).map_err(io_error(&self.path))?;
             self.mark = MarkState::Sequence(0);
         }
         let mut state = ReplayState::default();
-        let connection = self.read(&mut state, sink, false);
+        let connection = self.read(&mut state, sink, OpenMode::Serve)?;
         match (connection, state.damage.first()) {
             (Some(connection), None) => {
                 let mark = MarkFile::open(&self.path).map_err(io_error(&self.path))?;
@@ -85,22 +91,34 @@ impl Folder {
             return Err(refusal(&self.path, "this is not an exceed data folder"));
         }
         let mut state = ReplayState::default();
-        self.read(&mut state, sink, true);
+        let writable = self.check_access(Access::WRITE_OK, "written");
+        let mode = writable.map_or(OpenMode::VerifyReadOnly, |()| OpenMode::Verify);
+        self.read(&mut state, sink, mode)?;
         Ok(state.damage)
     }
 
     fn is_new(&self) -> bool {
-        let has = |suffix: &str| self.path.join(format!("{DATABASE}{suffix}")).exists();
-        matches!(self.mark, MarkState::Absent) && !has("") && !has("-wal")
+        let has = |name| self.path.join(name).exists();
+        matches!(self.mark, MarkState::Absent) && !has(DATABASE) && !has(WRITE_AHEAD_LOG)
     }
 
-    /// Notes in `state` all that goes wrong. It stops at the first damage, unless `keep_going`.
+    /// Asks the system, since SQLite's errors do not tell a missing permission from damage.
+    fn check_access(&self, wanted: Access, verb: &str) -> Result<()> {
+        let files = [DATABASE, WRITE_AHEAD_LOG, mark::FILE_NAME].map(|name| self.path.join(name));
+        [&self.path].into_iter().chain(&files).try_for_each(|path| match access(path, wanted) {
+            Ok(()) | Err(Errno::NOENT) => Ok(()),
+            Err(error) => Err(refusal(path, &format!("cannot be {verb}: {error}"))),
+        })
+    }
+
+    /// Notes damage in `state`. An error means that the folder cannot be used, damaged or not.
     fn read(
         &self,
         state: &mut ReplayState,
         sink: RecordSink<'_>,
-        keep_going: bool,
-    ) -> Option<Connection> {
+        mode: OpenMode,
+    ) -> Result<Option<Connection>> {
+        self.check_access(Access::READ_OK, "read")?;
         let (committed, unused) = match self.mark {
             MarkState::Sequence(sequence) => (sequence, sequence == 0),
             _ => {
@@ -112,30 +130,14 @@ impl Folder {
         // SQLite would take an empty file for a new database, and delete the log beside it.
         if !unused && fs::metadata(&database).map_or(0, |file| file.len()) < PAGE_BYTES {
             state.damage.push(format!("{DATABASE} is missing or cut short"));
-            return None;
+            return Ok(None);
         }
-        let connection = connect(&database, keep_going)
-            .inspect_err(|error| state.damage.push(format!("{DATABASE} does not open: {error}")))
-            .ok()?;
-        if !(unused && sqlite::is_blank(&connection)) {
-            state.read(&connection, committed, sink, keep_going);
+        let db = sqlite::connect(&database, mode).map_err(|why| refusal(&database, &why))?;
+        if !(unused && sqlite::is_blank(&db)) {
+            state.read(&db, committed, sink, mode != OpenMode::Serve);
         }
-        Some(connection)
+        Ok(Some(db))
     }
-}
-
-/// The connection writes nothing until it is told to, not even when it closes.
-fn connect(database: &Path, keep_going: bool) -> rusqlite::Result<Connection> {
-    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE
-        | OpenFlags::SQLITE_OPEN_CREATE
-        | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    // The bundled SQLite reads any name that starts with "file:" as a URI.
-    let connection = Connection::open_with_flags(Path::new(".").join(database), flags)?;
-    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-    // This makes SQLite read a file that is shorter than its header says.
-    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_WRITABLE_SCHEMA, keep_going)?;
-    connection.pragma_update(None, "locking_mode", "EXCLUSIVE")?;
-    Ok(connection)
 }
 
 /// Makes the name of `path` durable.

@@ -12,6 +12,7 @@ mod examples;
 #[cfg(target_os = "linux")]
 mod faults;
 mod files;
+mod folder;
 mod import;
 mod reports;
 mod sensor;

@@ -1,7 +1,10 @@
 //! The store on SQLite: a log of batches, one blob a commit.
 
+mod connect;
+
 use std::{fs::File, io};
 
+pub(super) use connect::{OpenMode, connect};
 use rusqlite::{Connection, ErrorCode, config::DbConfig, ffi};
 use rustix::io::Errno;
 
