@@ -1,29 +1,25 @@
 //! Coalesces many small records into a few large ones with the same effect.
 
-use std::collections::BTreeMap;
+use crate::model::{Change, Event, Metadata, Reading, SeriesName, Time};
 
-use crate::model::{Change, Event, Metadata, Reading, Record, SeriesId, SeriesName, Time};
-
-/// What a record adds to the cost of a batch, besides its bytes. Readings may pack into few bits,
-/// but each takes time and memory to decode.
-pub(super) fn cost(record: &Record) -> usize {
-    match &record.event {
-        Event::Changed(change) => 4 * change.readings().len(),
+/// How many readings `event` holds.
+pub(super) fn reading_count(event: &Event) -> usize {
+    match event {
+        Event::Changed(change) => change.readings().len(),
         Event::Created(_) | Event::Deleted => 0,
     }
 }
 
-#[derive(Default)]
-pub(super) struct Coalescer {
-    pub(super) series: BTreeMap<SeriesId, SeriesDelta>,
-    /// How many readings were added, over all time.
-    pub(super) reading_count: usize,
+/// What `readings` add to the cost of a batch, besides their bytes. They may pack into few bits,
+/// but each takes time and memory to decode.
+pub(super) fn cost(readings: usize) -> usize {
+    4 * readings
 }
 
 /// What some records did to one series.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct SeriesDelta {
-    pub(super) deleted: bool,
+    deleted: bool,
     created: Option<SeriesName>,
     metadata: Option<Box<Metadata>>,
     /// Runs of readings, each with the length before it. More than one means that data is lost.
@@ -31,19 +27,11 @@ pub(super) struct SeriesDelta {
     puts: Vec<(Time, Reading)>,
 }
 
-impl Coalescer {
-    /// Returns how many readings the record's series has pending.
-    pub(super) fn add(&mut self, record: Record) -> usize {
-        if let Event::Changed(change) = &record.event {
-            self.reading_count += change.readings().len();
-        }
-        let delta = self.series.entry(record.series).or_default();
-        delta.add(record.event);
-        delta.puts.len() + delta.appends.last().map_or(0, |(_, run)| run.len())
-    }
-}
-
 impl SeriesDelta {
+    pub(super) fn readings(&self) -> usize {
+        self.puts.len() + self.appends.iter().map(|(_, run)| run.len()).sum::<usize>()
+    }
+
     pub(super) fn add(&mut self, event: Event) {
         match event {
             Event::Created(name) => self.created = Some(name),

@@ -1,179 +1,161 @@
-//! Moves old batches from the log into compact chunks, each of one series.
+//! Keeps the database compact, in short steps between commits.
 //!
-//! A round of compaction is many short transactions, so commits go on in between. It reads the oldest batches,
-//! writes each series' part of them, and only then drops them. Every chunk says how far it goes,
-//! so after a crash nothing is applied twice.
+//! Every step is at most one transaction and leaves the stored series as they are, so a crash at
+//! any point loses only progress. Replay tells the [`Compactor`] what is left to do.
 
-use std::collections::HashMap;
+mod chunks;
+mod dedup;
+mod log;
+mod purge;
 
-use rusqlite::{Connection, OptionalExtension};
+use std::collections::{BTreeMap, HashMap};
+
+pub(super) use chunks::ROW_OVERHEAD_BYTES;
+use dedup::Dedup;
+use log::Round;
+use rusqlite::Connection;
 
 use super::{
-    coalesce::{Coalescer, SeriesDelta, cost},
-    format::{
-        blob::{ChunkHeader, LogBatch, Manifest},
-        record,
-    },
-    replay::ReplayState,
+    coalesce::{cost, reading_count},
+    format::blob::{ChunkHeader, Manifest},
 };
-use crate::model::{Record, Result, SeriesId};
+use crate::model::{Event, Reason, Record, Result, SeriesId};
 
 /// A round starts when the log costs this much, and takes up to about this much of it.
 const ROUND_COST: usize = if cfg!(test) { 1 << 14 } else { 1 << 22 };
-/// A round also stops reading once one series has this many readings, which it writes in one step.
-const SERIES_READINGS: usize = ROUND_COST / 64;
-const READ_STEP_COST: usize = ROUND_COST / 16;
-const WRITE_STEP_BYTES: usize = ROUND_COST / 4;
-/// A series' last chunk is rewritten with the new records while it is smaller than this. Just
-/// over a page, because a row of a little under a page leaves the rest of its page empty.
-const SMALL_CHUNK_BYTES: usize = 4_608;
-/// About what a write of one row adds to the write-ahead log besides the row.
-pub(super) const ROW_OVERHEAD_BYTES: usize = 8_192;
+const PAGE_BYTES: usize = 4_096;
 
+/// The kinds of work. Those that are due take turns.
+#[derive(Clone, Copy)]
+pub(super) enum CompactionTask {
+    /// Moves old batches from the log into chunks.
+    Log,
+    /// Removes the chunks of deleted series.
+    Purge,
+    /// Removes readings that were corrected.
+    Dedup,
+    /// Returns free pages to the file system.
+    Vacuum,
+}
+
+#[derive(Default)]
 pub(super) struct Compactor {
-    manifest: Manifest,
+    pub(super) manifest: Manifest,
+    pub(super) last_sequence: u64,
+    /// For each series whose chunks reach into the log, the last batch that they hold.
+    pub(super) chunked_through: HashMap<SeriesId, u64>,
+    pub(super) should_vacuum: bool,
+    /// The bytes of the log, plus the [`cost`] of its records.
     log_cost: usize,
-    chunked_through: HashMap<SeriesId, u64>,
-    /// What the round under way has read and not yet written.
-    pending: Coalescer,
-    deleted: Vec<SeriesId>,
-    read_through: u64,
-    read_cost: usize,
-    is_read: bool,
+    round: Round,
+    /// Deleted series that have no tombstone yet, each with the batch that deleted it.
+    deleted: BTreeMap<SeriesId, u64>,
+    /// Series with a tombstone and perhaps other chunks.
+    purgeable: Vec<SeriesId>,
+    /// Series whose tombstone has to stay while the log has records of theirs.
+    tombstones: Vec<SeriesId>,
+    dedup: Dedup,
+    /// A step has met a full disk, so steps are smaller for now.
+    is_space_low: bool,
+    next_task: usize,
 }
 
 impl Compactor {
-    pub(super) fn new(state: ReplayState) -> Self {
-        Self {
-            manifest: state.manifest,
-            log_cost: state.log_cost,
-            chunked_through: state.chunked_through,
-            pending: Coalescer::default(),
-            deleted: Vec::new(),
-            read_through: state.manifest.compacted,
-            read_cost: 0,
-            is_read: false,
+    /// Notes a batch of `bytes` that the log has, whether new or replayed.
+    pub(super) fn note_batch(&mut self, sequence: u64, bytes: usize) {
+        self.last_sequence = sequence;
+        self.log_cost += bytes;
+    }
+
+    /// Notes a record of the last batch.
+    pub(super) fn note_logged(&mut self, record: &Record) {
+        self.log_cost += cost(reading_count(&record.event));
+        if record.event == Event::Deleted && !self.is_chunked(record.series, self.last_sequence) {
+            self.deleted.insert(record.series, self.last_sequence);
         }
     }
 
-    pub(super) fn logged(&mut self, cost: usize) {
-        self.log_cost += cost;
+    /// Notes a record that replay found in a chunk.
+    pub(super) fn note_chunked(&mut self, header: ChunkHeader, event: &Event) {
+        if header.through > self.manifest.compacted {
+            self.chunked_through.insert(header.series, header.through);
+        }
+        self.dedup.observe(header.series, event);
+        if *event == Event::Deleted {
+            self.purgeable.push(header.series);
+        }
     }
 
-    pub(super) fn is_due(&self) -> bool {
-        self.log_cost >= ROUND_COST
+    /// Whether the chunks of `series` already have its records from the batch `sequence`.
+    pub(super) fn is_chunked(&self, series: SeriesId, sequence: u64) -> bool {
+        self.chunked_through.get(&series).is_some_and(|&through| sequence <= through)
     }
 
     pub(super) fn is_far_behind(&self) -> bool {
         self.log_cost >= 8 * ROUND_COST
     }
 
+    /// Whether work is under way that ends in a smaller file.
+    pub(super) fn is_reclaiming(&self) -> bool {
+        let is_deleting =
+            !(self.deleted.is_empty() && self.purgeable.is_empty() && self.tombstones.is_empty());
+        is_deleting || self.should_vacuum
+    }
+
+    /// The tasks that have work, starting with the one whose turn it is.
+    pub(super) fn due_tasks(&self) -> Vec<CompactionTask> {
+        let mut tasks = [
+            (CompactionTask::Log, self.is_log_due()),
+            (CompactionTask::Purge, !self.purgeable.is_empty()),
+            (CompactionTask::Dedup, self.dedup.is_due()),
+            (CompactionTask::Vacuum, self.should_vacuum && self.purgeable.is_empty()),
+        ];
+        tasks.rotate_left(self.next_task);
+        tasks.into_iter().filter_map(|(task, is_due)| is_due.then_some(task)).collect()
+    }
+
     /// Returns about how many bytes it wrote. If the disk is full it can be tried again.
-    pub(super) fn step(&mut self, db: &mut Connection) -> Result<usize> {
-        if !self.is_read {
-            self.read(db).map(|()| 0)
-        } else if !self.pending.series.is_empty() {
-            self.write(db)
-        } else {
-            self.finish(db).map(|()| ROW_OVERHEAD_BYTES)
+    pub(super) fn step(&mut self, task: CompactionTask, db: &mut Connection) -> Result<usize> {
+        self.next_task = task as usize + 1;
+        let result = match task {
+            CompactionTask::Log if !self.deleted.is_empty() => self.write_tombstones(db),
+            CompactionTask::Log => self.compact_log(db),
+            CompactionTask::Purge => self.purge(db),
+            CompactionTask::Dedup => self.dedup.step(db, &mut self.manifest).inspect(|_| {
+                self.should_vacuum |= !self.dedup.is_due() && self.dedup.take_has_freed();
+            }),
+            CompactionTask::Vacuum => vacuum(db, self.step_bytes()).inspect(|&bytes| {
+                self.should_vacuum = bytes > 0;
+            }),
+        };
+        if result.as_ref().is_err_and(|error| error.reason() == Reason::DiskFull)
+            && !std::mem::replace(&mut self.is_space_low, true)
+        {
+            // A round frees nothing until it ends, so it starts again as a smaller one.
+            self.round = Round::default();
         }
+        result
     }
 
-    fn read(&mut self, db: &Connection) -> Result<()> {
-        let mut select = db.prepare_cached("SELECT blob FROM log WHERE sequence = ?")?;
-        let goal = self.read_cost + READ_STEP_COST;
-        while !self.is_read && self.read_cost < goal {
-            let sequence = self.read_through + 1;
-            let blob: Vec<u8> = select.query_row([sequence as i64], |row| row.get(0))?;
-            self.read_cost += blob.len();
-            for record in record::decode(LogBatch::records(&blob, sequence)?) {
-                let record = record?;
-                self.read_cost += cost(&record);
-                if self.chunked_through.get(&record.series).is_none_or(|&done| done < sequence) {
-                    self.is_read |= self.pending.add(record) >= SERIES_READINGS;
-                }
-            }
-            self.read_through = sequence;
-            self.is_read |= self.read_cost >= ROUND_COST;
-        }
-        Ok(())
+    /// A deletion drains the log, which may hold the readings that were deleted.
+    fn is_log_due(&self) -> bool {
+        self.log_cost >= ROUND_COST || !self.deleted.is_empty() || !self.tombstones.is_empty()
     }
 
-    fn write(&mut self, db: &mut Connection) -> Result<usize> {
-        let transaction = db.transaction()?;
-        let (mut manifest, mut bytes, mut done) = (self.manifest, 0, 0);
-        for (&series, delta) in &self.pending.series {
-            if !delta.deleted {
-                bytes += add_chunk(&transaction, &mut manifest, series, self.read_through, delta)?;
-            }
-            done += 1;
-            if bytes >= WRITE_STEP_BYTES {
-                break;
-            }
-        }
-        transaction.execute("UPDATE manifest SET blob = ?", [manifest.seal()])?;
-        transaction.commit()?;
-        self.manifest = manifest;
-        let written = std::iter::from_fn(|| self.pending.series.pop_first()).take(done);
-        self.deleted.extend(written.filter(|(_, delta)| delta.deleted).map(|(series, _)| series));
-        Ok(bytes)
-    }
-
-    /// A deleted series keeps its chunks until now, because the log's records build on them.
-    fn finish(&mut self, db: &mut Connection) -> Result<()> {
-        let transaction = db.transaction()?;
-        let mut manifest = Manifest { compacted: self.read_through, ..self.manifest };
-        for series in &self.deleted {
-            let delete = "DELETE FROM chunks WHERE series = ? RETURNING substr(blob, -4)";
-            let mut delete = transaction.prepare_cached(delete)?;
-            for end in delete.query_map([series.0 as i64], |row| row.get::<_, Vec<u8>>(0))? {
-                manifest.remove(&end?);
-            }
-        }
-        transaction.execute("DELETE FROM log WHERE sequence <= ?", [manifest.compacted as i64])?;
-        transaction.execute("UPDATE manifest SET blob = ?", [manifest.seal()])?;
-        transaction.commit()?;
-        self.manifest = manifest;
-        self.log_cost -= std::mem::take(&mut self.read_cost);
-        self.chunked_through.retain(|_, &mut done| done > manifest.compacted);
-        self.deleted.clear();
-        self.is_read = false;
-        Ok(())
+    fn step_bytes(&self) -> usize {
+        ROUND_COST / if self.is_space_low { 16 } else { 4 }
     }
 }
 
-/// Adds `delta` to the chunks of `series`, and returns about how many bytes that wrote.
-fn add_chunk(
-    db: &Connection,
-    manifest: &mut Manifest,
-    series: SeriesId,
-    through: u64,
-    delta: &SeriesDelta,
-) -> Result<usize> {
-    let select = "SELECT part, CASE WHEN length(blob) < ? THEN blob END FROM chunks
-        WHERE series = ? ORDER BY part DESC LIMIT 1";
-    let key = (SMALL_CHUNK_BYTES as i64, series.0 as i64);
-    let last: Option<(i64, Option<Vec<u8>>)> =
-        db.prepare_cached(select)?.query_row(key, |row| row.try_into()).optional()?;
-    let (part, delta) = match last {
-        Some((part, Some(small))) => {
-            manifest.remove(&small);
-            let mut both = SeriesDelta::default();
-            for record in record::decode(ChunkHeader::unseal(&small)?.1) {
-                both.add(record?.event);
-            }
-            delta.clone().into_events().for_each(|event| both.add(event));
-            (part, both)
-        }
-        Some((part, None)) => (part + 1, delta.clone()),
-        None => (0, delta.clone()),
-    };
-    let blob = ChunkHeader { series, part: part as u64, through }.seal(|out| {
-        delta.into_events().for_each(|event| record::encode(&Record { series, event }, out));
-    });
-    manifest.add(&blob);
-    let upsert = "INSERT INTO chunks (series, part, blob) VALUES (?, ?, ?)
-        ON CONFLICT (series, part) DO UPDATE SET blob = excluded.blob";
-    db.prepare_cached(upsert)?.execute((series.0 as i64, part, &blob))?;
-    Ok(blob.len() + ROW_OVERHEAD_BYTES)
+pub(super) fn free_pages(db: &Connection) -> Result<usize> {
+    Ok(db.query_row("PRAGMA freelist_count", [], |row| row.get::<_, u32>(0))? as usize)
+}
+
+/// Shrinks the database by up to about `bytes`, and returns by how much.
+pub(super) fn vacuum(db: &Connection, bytes: usize) -> Result<usize> {
+    let before = free_pages(db)?;
+    if before > 0 {
+        db.pragma(None, "incremental_vacuum", bytes.div_ceil(PAGE_BYTES) as i64, |_| Ok(()))?;
+    }
+    Ok(before.saturating_sub(free_pages(db)?) * PAGE_BYTES)
 }

@@ -9,8 +9,9 @@ use tempfile::TempDir;
 
 use super::{
     Folder, Store,
-    coalesce::cost,
+    coalesce::{cost, reading_count},
     folder::{io_error, refusal, sync_parent},
+    sqlite::reserve,
 };
 use crate::model::{Record, Result};
 
@@ -44,7 +45,7 @@ impl NewFolder {
     }
 
     pub(crate) fn add(&mut self, record: Record) -> Result<()> {
-        self.batch_cost += size_of::<Record>() + cost(&record);
+        self.batch_cost += size_of::<Record>() + cost(reading_count(&record.event));
         self.batch.push(record);
         if self.batch_cost >= BATCH_COST { self.commit() } else { Ok(()) }
     }
@@ -52,6 +53,8 @@ impl NewFolder {
     pub(crate) fn finish(mut self) -> Result<()> {
         self.commit()?;
         self.store.close()?;
+        let reserve = self.unfinished.path().join(reserve::FILE_NAME);
+        fs::remove_file(&reserve).map_err(io_error(&reserve))?;
         fs::rename(self.unfinished.path(), &self.path).map_err(io_error(&self.path))?;
         self.unfinished.disable_cleanup(true);
         sync_parent(&self.path).map_err(io_error(&self.path))

@@ -73,7 +73,13 @@ impl Folder {
         match (connection, state.damage.first()) {
             (Some(connection), None) => {
                 let mark = MarkFile::open(&self.path).map_err(io_error(&self.path))?;
-                Ok(Box::new(SqliteStore::start(connection, mark, self.lock, state)?))
+                Ok(Box::new(SqliteStore::start(
+                    connection,
+                    &self.path,
+                    mark,
+                    self.lock,
+                    state.compactor,
+                )?))
             }
             (_, damage) => Err(refusal(
                 &self.path,

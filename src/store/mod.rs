@@ -24,7 +24,8 @@ use crate::model::{Record, Result};
 /// After an error with the reason `DiskFull` the store is as it was and can be used again. After
 /// any other, what is on disk is unknown, and the store must be dropped without being closed.
 pub(crate) trait Store: Send {
-    /// Stores all of `records` or none, and returns once they would survive a power cut.
+    /// Stores all of `records` or none, and returns once they would survive a power cut. A commit
+    /// of deletions alone may succeed on a disk that is too full for any other.
     fn commit(&mut self, records: &[Record]) -> Result<()>;
 
     /// Does a short step of compaction, and tells whether there is more.

@@ -1,11 +1,12 @@
 //! Reads the whole history back, and checks all of it on the way.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use rusqlite::{Connection, Row};
 
 use super::{
-    coalesce::{Coalescer, cost},
+    coalesce::{SeriesDelta, reading_count},
+    compact::Compactor,
     format::{
         blob::{ChunkHeader, LogBatch, Manifest},
         record,
@@ -25,19 +26,15 @@ const UNREADABLE_ROWS: u32 = 100_000;
 /// What reading a database found.
 #[derive(Default)]
 pub(super) struct ReplayState {
-    pub(super) manifest: Manifest,
-    pub(super) last_sequence: u64,
-    /// The [`cost`] of the log.
-    pub(super) log_cost: usize,
-    /// For the series that an interrupted compaction reached, the last batch that their chunks hold.
-    pub(super) chunked_through: HashMap<SeriesId, u64>,
+    pub(super) compactor: Compactor,
     pub(super) damage: Vec<String>,
 }
 
 struct Replay<'a> {
     state: &'a mut ReplayState,
     sink: RecordSink<'a>,
-    pending: Coalescer,
+    pending: BTreeMap<SeriesId, SeriesDelta>,
+    pending_readings: usize,
     keep_going: bool,
 }
 
@@ -50,7 +47,8 @@ impl ReplayState {
         sink: RecordSink<'_>,
         keep_going: bool,
     ) {
-        let mut replay = Replay { state: self, sink, pending: Coalescer::default(), keep_going };
+        let mut replay =
+            Replay { state: self, sink, pending: BTreeMap::new(), pending_readings: 0, keep_going };
         replay.structure(db);
         let manifest = replay.manifest(db);
         replay.chunks(db, manifest);
@@ -83,14 +81,14 @@ impl Replay<'_> {
         let manifest = manifest.and_then(|blob| Manifest::unseal(&blob).map_err(|e| e.to_string()));
         let manifest =
             manifest.map_err(|error| self.note(format!("the manifest: {error}"))).ok()?;
-        self.state.manifest = manifest;
+        self.state.compactor.manifest = manifest;
         Some(manifest)
     }
 
     /// A series' chunks are added in order and keep their rows, so row order is replay order.
     fn chunks(&mut self, db: &Connection, manifest: Option<Manifest>) {
         let mut found =
-            Manifest { compacted: self.state.manifest.compacted, ..Manifest::default() };
+            Manifest { compacted: self.state.compactor.manifest.compacted, ..Manifest::default() };
         let select = "SELECT id, blob, series, part FROM chunks WHERE id >= ? ORDER BY id";
         self.each_row(db, "chunk", select, 1, |replay, _, blob, row| {
             let (chunk, records) = ChunkHeader::unseal(blob)?;
@@ -98,10 +96,12 @@ impl Replay<'_> {
             if (row.get(2), row.get(3)) != (Ok(chunk.series.0 as i64), Ok(chunk.part as i64)) {
                 replay.note(format!("a chunk of series {} is filed wrongly", chunk.series));
             }
-            if chunk.through > found.compacted {
-                replay.state.chunked_through.insert(chunk.series, chunk.through);
+            for record in record::decode(records) {
+                let record = record?;
+                replay.state.compactor.note_chunked(chunk, &record.event);
+                replay.add(record);
             }
-            record::decode(records).try_for_each(|record| record.map(|record| replay.add(record)))
+            Ok(())
         });
         if let Some(Manifest { chunk_count, .. }) = manifest.filter(|&manifest| manifest != found) {
             let intact = found.chunk_count;
@@ -110,33 +110,29 @@ impl Replay<'_> {
     }
 
     fn log(&mut self, db: &Connection, committed: u64) {
-        let mut last = self.state.manifest.compacted;
+        let mut last = self.state.compactor.manifest.compacted;
         let select = "SELECT sequence, blob FROM log WHERE sequence >= ? ORDER BY sequence";
         self.each_row(db, "batch", select, last + 1, |replay, sequence, blob, _| {
             if sequence != last + 1 {
                 replay.note(format!("batches {} to {} are missing", last + 1, sequence - 1));
             }
             last = sequence;
-            replay.state.log_cost += blob.len();
+            replay.state.compactor.note_batch(sequence, blob.len());
             for record in record::decode(LogBatch::records(blob, sequence)?) {
                 let record = record?;
-                replay.state.log_cost += cost(&record);
-                if replay
-                    .state
-                    .chunked_through
-                    .get(&record.series)
-                    .is_none_or(|&done| done < sequence)
-                {
+                replay.state.compactor.note_logged(&record);
+                if !replay.state.compactor.is_chunked(record.series, sequence) {
                     replay.add(record);
                 }
             }
             Ok(())
         });
-        let committed = self.state.chunked_through.values().fold(committed, |a, &b| a.max(b));
+        let committed =
+            self.state.compactor.chunked_through.values().fold(committed, |a, &b| a.max(b));
         if last < committed {
             self.note(format!("the history ends at batch {last}, but {committed} were committed"));
         }
-        self.state.last_sequence = last;
+        self.state.compactor.last_sequence = last;
     }
 
     /// Visits the rows from key `from` on. Where SQLite cannot read on, it tries the next key.
@@ -175,14 +171,16 @@ impl Replay<'_> {
     }
 
     fn add(&mut self, record: Record) {
-        self.pending.add(record);
-        if self.pending.reading_count >= COALESCED_READINGS {
+        self.pending_readings += reading_count(&record.event);
+        self.pending.entry(record.series).or_default().add(record.event);
+        if self.pending_readings >= COALESCED_READINGS {
             self.flush();
         }
     }
 
     fn flush(&mut self) {
-        for (series, delta) in std::mem::take(&mut self.pending).series {
+        self.pending_readings = 0;
+        for (series, delta) in std::mem::take(&mut self.pending) {
             let applied =
                 delta.into_events().try_for_each(|event| (self.sink)(Record { series, event }));
             if let Err(error) = applied {

@@ -1,6 +1,10 @@
 //! Compaction starts early under test, so these histories cross many rounds of it.
 
-use std::{collections::BTreeMap, fs, path::Path};
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+};
 
 use fastrand::Rng;
 
@@ -18,11 +22,21 @@ struct Workload {
     rng: Rng,
     ids: BTreeMap<u8, SeriesId>,
     model: Contents,
+    /// With 2, only the timed series are written.
+    series_stride: u8,
+    /// One write in this many deletes its series.
+    deletion_odds: u32,
 }
 
 impl Workload {
     fn new(seed: u64) -> Self {
-        Self { rng: Rng::with_seed(seed), ids: BTreeMap::new(), model: Contents::new() }
+        Self {
+            rng: Rng::with_seed(seed),
+            ids: BTreeMap::new(),
+            model: Contents::new(),
+            series_stride: 1,
+            deletion_odds: 60,
+        }
     }
 
     fn batch(&mut self) -> Vec<Record> {
@@ -31,7 +45,7 @@ impl Workload {
 
     fn write(&mut self) -> Vec<Record> {
         let rng = &mut self.rng;
-        let number = rng.u8(0..6);
+        let number = rng.u8(0..6) / self.series_stride * self.series_stride;
         let (name, timed) = (number.to_string(), number.is_multiple_of(2));
         let mut events = Vec::new();
         let series = *self.ids.entry(number).or_insert_with(|| {
@@ -50,7 +64,7 @@ impl Workload {
             true => Change::Put { times, readings },
             false => Change::Append { after, readings },
         }));
-        if rng.u32(..60) == 0 {
+        if rng.u32(..self.deletion_odds) == 0 {
             events.push(Event::Deleted);
             self.ids.remove(&number);
             self.model.remove(&name);
@@ -75,10 +89,11 @@ fn open(path: &Path) -> Result<(Box<dyn Store>, Contents)> {
     Ok((store, model_of(recovery)))
 }
 
-fn files(path: &Path) -> BTreeMap<std::path::PathBuf, Vec<u8>> {
+fn files(path: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     let paths = fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path());
-    let files = paths.map(|path| (path.file_name().unwrap().into(), fs::read(path).unwrap()));
-    files.filter(|(_, bytes)| !bytes.is_empty()).collect()
+    let files =
+        paths.map(|path| (PathBuf::from(path.file_name().unwrap()), fs::read(path).unwrap()));
+    files.filter(|(name, bytes)| !bytes.is_empty() && name != sqlite::reserve::FILE_NAME).collect()
 }
 
 fn written(path: &Path, batches: usize) -> (Box<dyn Store>, Contents) {
@@ -104,8 +119,88 @@ fn a_crash_at_any_step_of_compaction_loses_and_repeats_nothing() {
         }
     }
     let db = rusqlite::Connection::open(folder.path().join("exceed.db")).unwrap();
-    let first: i64 = db.query_row("SELECT min(sequence) FROM log", [], |row| row.get(0)).unwrap();
-    assert!(first > 200, "the log was compacted only up to batch {first}");
+    let blob: Vec<u8> = db.query_row("SELECT blob FROM manifest", [], |row| row.get(0)).unwrap();
+    let compacted = format::blob::Manifest::unseal(&blob).unwrap().compacted;
+    assert!(compacted > 200, "the log was compacted only up to batch {compacted}");
+}
+
+fn compact_fully(store: &mut Box<dyn Store>) {
+    while store.compact_step().unwrap() {}
+}
+
+fn database_bytes(folder: &Path) -> u64 {
+    fs::metadata(folder.join("exceed.db")).unwrap().len()
+}
+
+#[test]
+fn every_state_that_compaction_passes_through_holds_the_same_series() {
+    let (folder, crashed) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let (mut workload, (mut store, _)) = (Workload::new(2), open(folder.path()).unwrap());
+    let mut last_seen = BTreeMap::new();
+    for _ in 0..100 {
+        store.commit(&workload.batch()).unwrap();
+        for _ in 0..workload.rng.usize(0..20) {
+            store.compact_step().unwrap();
+            let state = files(folder.path());
+            if state != last_seen {
+                fs::remove_dir_all(crashed.path()).and(fs::create_dir(crashed.path())).unwrap();
+                state.iter().for_each(|it| fs::write(crashed.path().join(it.0), it.1).unwrap());
+                let mut recovery = Recovery::default();
+                let damage =
+                    Folder::lock(crashed.path()).unwrap().examine(&mut |r| recovery.apply(r));
+                assert_eq!(damage.unwrap(), [""; 0]);
+                assert!(model_of(recovery) == workload.model);
+                last_seen = state;
+            }
+        }
+    }
+}
+
+#[test]
+fn corrected_and_deleted_readings_give_their_space_back() {
+    let (folder, mut workload) = (tempfile::tempdir().unwrap(), Workload::new(3));
+    // Only timed series of at most 3,400 readings each, so most writes are corrections.
+    (workload.series_stride, workload.deletion_odds) = (2, u32::MAX);
+    let (mut store, _) = open(folder.path()).unwrap();
+    for _ in 0..1_000 {
+        store.commit(&workload.batch()).unwrap();
+        store.compact_step().unwrap();
+    }
+    // What is left to do has to be found again after a crash.
+    drop(store);
+    let (mut store, _) = open(folder.path()).unwrap();
+    compact_fully(&mut store);
+    // The workload wrote some 350 KB, of which 20 KB are current.
+    assert!(database_bytes(folder.path()) < 100_000, "{}", database_bytes(folder.path()));
+    drop(store);
+
+    let (mut store, found) = open(folder.path()).unwrap();
+    assert!(found == workload.model);
+    let delete = |&series| Record { series, event: Event::Deleted };
+    store.commit(&workload.ids.values().map(delete).collect::<Vec<_>>()).unwrap();
+    compact_fully(&mut store);
+    // The schema, the pointer map, three tables and an index.
+    assert_eq!(database_bytes(folder.path()), 6 * 4_096);
+}
+
+#[test]
+fn a_database_that_was_made_without_incremental_vacuum_shrinks_too() {
+    let folder = tempfile::tempdir().unwrap();
+    let (store, model) = written(folder.path(), 200);
+    store.close().unwrap();
+    let db = rusqlite::Connection::open(folder.path().join("exceed.db")).unwrap();
+    db.execute_batch("PRAGMA auto_vacuum = NONE; VACUUM").unwrap();
+    drop(db);
+
+    let mut recovery = Recovery::default();
+    let mut store = Folder::lock(folder.path()).unwrap().open(&mut |r| recovery.apply(r)).unwrap();
+    let deletions =
+        recovery.finish().into_values().map(|it| Record { series: it.id, event: Event::Deleted });
+    let deletions: Vec<_> = deletions.collect();
+    assert_eq!(deletions.len(), model.len());
+    store.commit(&deletions).unwrap();
+    compact_fully(&mut store);
+    assert_eq!(database_bytes(folder.path()), 6 * 4_096);
 }
 
 #[test]

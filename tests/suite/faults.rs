@@ -261,6 +261,50 @@ async fn a_full_disk_refuses_writes_and_answers_queries_until_there_is_space() {
 }
 
 #[tokio::test]
+async fn deleting_works_on_a_full_disk_and_lets_writes_resume() {
+    let mut rng = Rng::with_seed(3);
+    // About 150 KB on disk.
+    let readings: Vec<_> = (0..30_000).map(|_| Some(rng.i64(0..1 << 40))).collect();
+    for restart in [false, true] {
+        let disk = Disk::new();
+        let start = |capacity: u64| {
+            let mut command = disk.command();
+            Server::launch(command.env("FAULT_CAPACITY", capacity.to_string())).ready().unwrap()
+        };
+        let (mut server, mut count) = (start(12 << 20), 0);
+        let write = |name: &str, len: usize| append(name, 0, scaled(&readings[..len]));
+        for len in [30_000, 1_000, 1] {
+            let status = loop {
+                match server.stub().append(write(&format!("s{count}"), len)).await {
+                    Ok(_) => count += 1,
+                    Err(status) => break status,
+                }
+            };
+            assert_eq!(refusal(&status).1, "DISK_FULL");
+        }
+        if restart {
+            // Whatever the server frees as it stops is taken by someone else.
+            server.terminate();
+            let files = fs::read_dir(disk.switch("data")).unwrap();
+            server = start(files.map(|file| file.unwrap().metadata().unwrap().len()).sum());
+            server.stub().append(write("new", 1)).await.unwrap_err();
+        }
+        for number in 0..10 {
+            let request = DeleteSeriesRequest { series: format!("s{number}") };
+            server.stub().delete_series(request).await.unwrap();
+        }
+        let resumed = async { while server.stub().append(write("new", 30_000)).await.is_err() {} };
+        tokio::time::timeout(Duration::from_secs(60), resumed).await.unwrap();
+        drop(server);
+
+        let server = disk.server();
+        assert_eq!(stored(&server.stub(), "s10").await, readings);
+        let list = server.run(&["series", "list", "--format", "csv"]).ok();
+        assert_eq!(list.lines().skip(1).count(), count - 10 + 1);
+    }
+}
+
+#[tokio::test]
 async fn a_failed_sync_is_not_acknowledged_and_ends_the_server() {
     let disk = Disk::new();
     let server = disk.server();

@@ -42,7 +42,7 @@ impl LogBatch {
 #[derive(Clone, Copy)]
 pub(crate) struct ChunkHeader {
     pub(crate) series: SeriesId,
-    /// From 0, without gaps.
+    /// Rises from chunk to chunk. It has gaps where compaction removed a chunk.
     pub(crate) part: u64,
     /// The series' records in this batch and all earlier ones are in its chunks.
     pub(crate) through: u64,
@@ -79,7 +79,6 @@ impl Manifest {
         Ok(Self { compacted, chunk_count, digest })
     }
 
-    /// `chunk` is a blob, or the end of one.
     pub(crate) fn add(&mut self, chunk: &[u8]) {
         self.chunk_count += 1;
         self.digest = self.digest.wrapping_add(checksum(chunk));

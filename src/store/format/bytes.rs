@@ -83,6 +83,14 @@ impl<'a> ByteReader<'a> {
         str::from_utf8(self.take(len)?).map_err(|_| malformed("text"))
     }
 
+    pub(super) fn skip_column(&mut self, len: usize) -> Result<()> {
+        for start in (0..len).step_by(BLOCK_ITEMS) {
+            let (_least, width) = (self.unsigned()?, usize::from(self.byte()?));
+            self.take((BLOCK_ITEMS.min(len - start) * width).div_ceil(8))?;
+        }
+        Ok(())
+    }
+
     pub(super) fn column(&mut self, len: usize) -> Result<Vec<u64>> {
         let mut items = Vec::with_capacity(len);
         while items.len() < len {

@@ -61,6 +61,41 @@ pub(crate) fn decode(bytes: &[u8]) -> impl Iterator<Item = Result<Record>> {
     })
 }
 
+/// A record whose readings are not decoded.
+pub(crate) struct RawRecord<'a> {
+    pub(crate) series: SeriesId,
+    pub(crate) readings: usize,
+    pub(crate) bytes: &'a [u8],
+}
+
+/// Like [`decode`], but it only finds where each record ends.
+pub(crate) fn split(mut bytes: &[u8]) -> impl Iterator<Item = Result<RawRecord<'_>>> {
+    std::iter::from_fn(move || {
+        let rest = std::mem::take(&mut bytes);
+        (!rest.is_empty()).then(|| raw_record(rest).inspect(|it| bytes = &rest[it.bytes.len()..]))
+    })
+}
+
+fn raw_record(bytes: &[u8]) -> Result<RawRecord<'_>> {
+    let mut reader = ByteReader(bytes);
+    let (kind, series, mut readings) = (reader.byte()?, SeriesId(reader.fixed()?), 0);
+    if matches!(kind, APPEND | PUT) {
+        let _after = (kind == APPEND).then(|| reader.unsigned()).transpose()?;
+        readings = reader.unsigned()? as usize;
+        let (_exponent, _base) = (reader.byte()?, reader.signed()?);
+        reader.skip_column(readings)?;
+        let _first_time = (kind == PUT).then(|| reader.signed()).transpose()?;
+        if kind == PUT && readings > 1 {
+            let _unit = reader.unsigned()?;
+            reader.skip_column(readings - 1)?;
+        }
+    } else {
+        reader = ByteReader(bytes);
+        record(&mut reader)?;
+    }
+    Ok(RawRecord { series, readings, bytes: &bytes[..bytes.len() - reader.0.len()] })
+}
+
 fn record(reader: &mut ByteReader<'_>) -> Result<Record> {
     let (kind, series) = (reader.byte()?, SeriesId(reader.fixed()?));
     let event = match kind {
@@ -216,6 +251,9 @@ mod tests {
         {
             let decoded: Vec<_> =
                 decode(&encoded(event.clone())).map(|r| r.unwrap().event).collect();
+            let twice = encoded(event.clone()).repeat(2);
+            let lens: Vec<_> = split(&twice).map(|record| record.unwrap().bytes.len()).collect();
+            assert_eq!(lens, [twice.len() / 2; 2]);
             assert_eq!(decoded, [event]);
         }
     }

@@ -1,33 +1,32 @@
 //! The store on SQLite: a log of batches, one blob a commit.
 
 mod connect;
+pub(super) mod reserve;
 
-use std::{fs::File, io};
+use std::{fs::File, io, path::Path};
 
 pub(super) use connect::{OpenMode, connect};
+use reserve::Reserve;
 use rusqlite::{Connection, ErrorCode, config::DbConfig, ffi};
 use rustix::io::Errno;
 
 use super::{
     Store,
-    coalesce::cost,
-    compact::{Compactor, ROW_OVERHEAD_BYTES},
+    compact::{self, Compactor, ROW_OVERHEAD_BYTES},
     format::{
         blob::{LogBatch, Manifest},
         mark::MarkFile,
         record,
     },
-    replay::ReplayState,
 };
-use crate::model::{Error, Reason, Record, Result};
+use crate::model::{Error, Event, Reason, Record, Result};
 
 const SETTINGS: &str = "
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
     PRAGMA wal_autocheckpoint = 0;
-    PRAGMA journal_size_limit = 8388608;
-    PRAGMA temp_store = MEMORY;";
+    PRAGMA journal_size_limit = 8388608;";
 
 const SCHEMA: &str = "
     CREATE TABLE manifest (blob BLOB NOT NULL);
@@ -38,12 +37,17 @@ const SCHEMA: &str = "
 
 /// The write-ahead log is copied into the database once about this much was written to it.
 const CHECKPOINT_BYTES: usize = 2 << 20;
+/// The least size of the reserve: room for deletions and for small steps of compaction.
+const RESERVE_BYTES: usize = 1 << 20;
+/// Closing returns at most this much free space, so that it stays quick.
+const CLOSING_VACUUM_BYTES: usize = 8 << 20;
 
 pub(super) struct SqliteStore {
     db: Connection,
     mark: MarkFile,
-    last_sequence: u64,
     compactor: Compactor,
+    reserve: Reserve,
+    /// Since the last checkpoint.
     written_bytes: usize,
     _lock: File,
 }
@@ -53,13 +57,22 @@ pub(super) fn is_blank(db: &Connection) -> bool {
     db.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get(0)) == Ok(0)
 }
 
+fn can_shrink(db: &Connection) -> Result<bool> {
+    Ok(db.query_row("PRAGMA auto_vacuum", [], |row| row.get(0))?)
+}
+
 impl SqliteStore {
     pub(super) fn start(
         mut db: Connection,
+        folder: &Path,
         mark: MarkFile,
         lock: File,
-        state: ReplayState,
+        compactor: Compactor,
     ) -> Result<Self> {
+        // This takes effect when the file is created or rebuilt.
+        if !can_shrink(&db)? {
+            db.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
+        }
         db.execute_batch(SETTINGS)?;
         if is_blank(&db) {
             let creation = db.transaction()?;
@@ -67,31 +80,83 @@ impl SqliteStore {
             creation.execute("INSERT INTO manifest VALUES (?)", [Manifest::default().seal()])?;
             creation.commit()?;
         }
-        let last_sequence = state.last_sequence;
-        let compactor = Compactor::new(state);
-        let mut store = Self { db, mark, last_sequence, compactor, written_bytes: 0, _lock: lock };
+        let reserve = Reserve::in_folder(folder);
+        let mut store = Self { db, mark, compactor, reserve, written_bytes: 0, _lock: lock };
+        if !can_shrink(&store.db)? {
+            store.rebuild()?;
+        }
+        store.db.pragma_update(None, "temp_store", "MEMORY")?;
+        store.compactor.should_vacuum = compact::free_pages(&store.db)? > 0;
         // The last batch may have been written and never synced, and a resend of it would be
         // acknowledged without another commit.
-        unless_full(store.checkpoint())?;
+        unless_full(store.checkpoint("TRUNCATE"))?;
         Ok(store)
     }
 
-    /// Done by hand because SQLite's automatic checkpoint hides a failed sync.
-    fn checkpoint(&mut self) -> Result<()> {
+    /// Turns on incremental vacuum in a database that was made without it. That needs room for a
+    /// temporary copy. Without the room the file keeps its size, and free pages are only reused.
+    fn rebuild(&mut self) -> Result<()> {
+        let Err(error) = self.db.execute_batch("PRAGMA temp_store = FILE; VACUUM") else {
+            return Ok(());
+        };
+        let has_no_temporary_folder = error.sqlite_error().is_some_and(|cause| {
+            cause.code == ErrorCode::CannotOpen
+                || cause.extended_code.get() == ffi::SQLITE_IOERR_GETTEMPPATH
+        });
+        let error = Error::from(error);
+        if !has_no_temporary_folder && error.reason() != Reason::DiskFull {
+            return Err(error);
+        }
+        tracing::warn!("no room for a copy of the database, so it cannot shrink until a restart");
+        Ok(())
+    }
+
+    /// Done by hand because SQLite's automatic checkpoint hides a failed sync. The mode `TRUNCATE`
+    /// frees the space of the write-ahead log, and `PASSIVE` keeps it for faster commits.
+    fn checkpoint(&mut self, mode: &str) -> Result<()> {
+        self.db.pragma(None, "wal_checkpoint", mode, |_| Ok(()))?;
         self.written_bytes = 0;
-        self.db.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))?;
         self.mark.sync().map_err(|error| failure(&error))
     }
 
-    fn step(&mut self) -> Result<bool> {
-        if self.written_bytes >= CHECKPOINT_BYTES {
-            self.checkpoint()?;
-        } else if self.compactor.is_due() {
-            self.written_bytes += self.compactor.step(&mut self.db)?;
-        } else {
-            return Ok(false);
+    /// Runs `write`. If the disk is full, it frees what it may and tries once more.
+    fn with_retry<T>(
+        &mut self,
+        may_use_reserve: bool,
+        mut write: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        match write(self) {
+            Err(error) if error.reason() == Reason::DiskFull => {}
+            result => return result,
         }
-        Ok(true)
+        if may_use_reserve {
+            self.reserve.shrink_to(0).map_err(from_io)?;
+        }
+        unless_full(self.checkpoint("TRUNCATE"))?;
+        write(self)
+    }
+
+    /// A deletion frees space only after the write-ahead log was copied into the database, and
+    /// the batches before it into chunks. A batch of `bytes` needs room in both files for that.
+    fn reserve_for(&mut self, bytes: usize) -> Result<()> {
+        let before = self.reserve.bytes;
+        let grown = self.reserve.grow_to(RESERVE_BYTES + self.written_bytes + 2 * bytes);
+        if grown.is_err() && bytes > 0 {
+            self.reserve.shrink_to(before).map_err(from_io)?;
+        }
+        grown.map_err(from_io)
+    }
+
+    /// Does one step of the first task that finds room for it.
+    fn run_task(&mut self, may_use_reserve: bool) -> Result<bool> {
+        for task in self.compactor.due_tasks() {
+            let step = |store: &mut Self| store.compactor.step(task, &mut store.db).map(Some);
+            if let Some(bytes) = unless_full(self.with_retry(may_use_reserve, step))? {
+                self.written_bytes += bytes;
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 }
 
@@ -100,21 +165,20 @@ impl Store for SqliteStore {
         // Writers wait here if they outrun compaction, so that the log stays short.
         while self.compactor.is_far_behind() && self.compact_step()? {}
 
-        let sequence = self.last_sequence + 1;
+        let sequence = self.compactor.last_sequence + 1;
         let blob =
             LogBatch::seal(sequence, |out| records.iter().for_each(|r| record::encode(r, out)));
-        let inserted = self
-            .db
-            .prepare_cached("INSERT INTO log VALUES (?, ?)")?
-            .execute((sequence as i64, &blob));
-        if let Err(error) = inserted.map_err(Error::from) {
-            // A checkpoint lets the write-ahead log start again in the space that it has.
-            self.written_bytes = CHECKPOINT_BYTES;
-            return Err(error);
-        }
-        self.last_sequence = sequence;
+        let only_deletes = records.iter().all(|record| record.event == Event::Deleted);
+        self.with_retry(only_deletes, |store| {
+            if !only_deletes {
+                store.reserve_for(blob.len())?;
+            }
+            let mut insert = store.db.prepare_cached("INSERT INTO log VALUES (?, ?)")?;
+            Ok(insert.execute((sequence as i64, &blob))?)
+        })?;
         self.written_bytes += blob.len() + ROW_OVERHEAD_BYTES;
-        self.compactor.logged(blob.len() + records.iter().map(cost).sum::<usize>());
+        self.compactor.note_batch(sequence, blob.len());
+        records.iter().for_each(|record| self.compactor.note_logged(record));
         if let Err(error) = self.mark.raise(sequence) {
             tracing::warn!(%error, "the batch is stored, but the high-water mark lags");
         }
@@ -122,11 +186,30 @@ impl Store for SqliteStore {
     }
 
     fn compact_step(&mut self) -> Result<bool> {
-        unless_full(self.step())
+        let is_reclaiming = self.compactor.is_reclaiming();
+        if self.written_bytes >= CHECKPOINT_BYTES {
+            let checkpoint = |store: &mut Self| store.checkpoint("PASSIVE").map(|()| true);
+            let is_done = unless_full(self.with_retry(is_reclaiming, checkpoint))?;
+            if is_done || !is_reclaiming {
+                return Ok(is_done);
+            }
+        }
+        if !is_reclaiming {
+            unless_full(self.reserve_for(0))?;
+        }
+        let has_run = self.run_task(is_reclaiming)?;
+        if is_reclaiming && !self.compactor.is_reclaiming() {
+            // The database file shrinks only at a checkpoint.
+            unless_full(self.with_retry(true, |store| store.checkpoint("TRUNCATE")))?;
+            unless_full(self.reserve.shrink_to(RESERVE_BYTES).map_err(from_io))?;
+        }
+        Ok(has_run)
     }
 
     fn close(mut self: Box<Self>) -> Result<()> {
-        if unless_full(self.checkpoint().map(|()| true))? {
+        unless_full(self.reserve.shrink_to(RESERVE_BYTES).map_err(from_io))?;
+        unless_full(compact::vacuum(&self.db, CLOSING_VACUUM_BYTES))?;
+        if unless_full(self.checkpoint("PASSIVE").map(|()| true))? {
             self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
         }
         self.db.close().map_err(|(_, error)| error.into())
@@ -142,6 +225,14 @@ fn unless_full<T: Default>(result: Result<T>) -> Result<T> {
 
 fn failure(cause: &dyn std::fmt::Display) -> Error {
     Error::new(Reason::Storage, format!("the store failed: {cause}"))
+}
+
+fn from_io(error: io::Error) -> Error {
+    use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+    match error.kind() {
+        StorageFull | QuotaExceeded | FileTooLarge => Error::disk_full(),
+        _ => failure(&error),
+    }
 }
 
 impl From<rusqlite::Error> for Error {

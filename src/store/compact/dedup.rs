@@ -1,0 +1,178 @@
+//! Removes the readings that corrections have replaced.
+//!
+//! A reading is obsolete if a newer chunk of its series has one for the same time. A pass goes
+//! through a series from its newest chunk to its oldest, and rewrites each without its obsolete
+//! readings. It holds two chunks at a time, and decodes one record of each.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    ops::RangeInclusive,
+};
+
+use rusqlite::Connection;
+
+use super::chunks::{CHUNK_READINGS, ChunkTransaction, END, chunk_before};
+use crate::{
+    model::{Change, Event, Result, SeriesId, Time},
+    store::format::{
+        blob::{ChunkHeader, Manifest},
+        record,
+    },
+};
+
+#[derive(Default)]
+pub(super) struct Dedup {
+    overlaps: HashMap<SeriesId, Overlap>,
+    queue: BTreeSet<SeriesId>,
+    pass: Option<DedupPass>,
+    has_freed: bool,
+}
+
+/// An upper bound on the obsolete readings in the chunks of a timed series.
+#[derive(Default)]
+struct Overlap {
+    last_time: Option<Time>,
+    readings: usize,
+    /// Readings since the last pass that did not extend the series. Each may have replaced one.
+    out_of_order: usize,
+}
+
+struct DedupPass {
+    series: SeriesId,
+    /// The chunks from this part on are done.
+    done_from: u64,
+    /// The part and the times of each of those chunks.
+    done: Vec<(u64, RangeInclusive<Time>)>,
+    rewrite: Option<ChunkRewrite>,
+}
+
+struct ChunkRewrite {
+    stored: Vec<u8>,
+    /// Its records, less the obsolete readings that were found so far.
+    records: Vec<u8>,
+    /// The newer chunks that overlap it in time and are still to be compared with it.
+    newer_parts: Vec<u64>,
+}
+
+impl Overlap {
+    fn is_worth_a_pass(&self) -> bool {
+        self.out_of_order >= (self.readings / 3).max(CHUNK_READINGS / 64)
+    }
+}
+
+impl Dedup {
+    /// Notes an event that went into a chunk.
+    pub(super) fn observe(&mut self, series: SeriesId, event: &Event) {
+        match event {
+            Event::Changed(Change::Put { times, .. }) => {
+                let overlap = self.overlaps.entry(series).or_default();
+                overlap.readings += times.len();
+                overlap.out_of_order += times.partition_point(|&it| Some(it) <= overlap.last_time);
+                overlap.last_time = overlap.last_time.max(times.last().copied());
+                if overlap.is_worth_a_pass() {
+                    self.queue.insert(series);
+                }
+            }
+            Event::Deleted => {
+                self.overlaps.remove(&series);
+                self.pass.take_if(|pass| pass.series == series);
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn is_due(&self) -> bool {
+        self.pass.is_some() || !self.queue.is_empty()
+    }
+
+    /// Whether a chunk was rewritten since the last call.
+    pub(super) fn take_has_freed(&mut self) -> bool {
+        std::mem::take(&mut self.has_freed)
+    }
+
+    /// Reads, compares or writes one chunk, and returns about how many bytes it wrote.
+    pub(super) fn step(&mut self, db: &mut Connection, manifest: &mut Manifest) -> Result<usize> {
+        let Some(pass) = &mut self.pass else {
+            self.pass = self.next_pass();
+            return Ok(0);
+        };
+        let Some(rewrite) = &mut pass.rewrite else {
+            match chunk_before(db, pass.series, pass.done_from)? {
+                Some(stored) => pass.rewrite = Some(ChunkRewrite::new(stored, &pass.done)?),
+                None => self.pass = None,
+            }
+            return Ok(0);
+        };
+        if let Some(part) = rewrite.newer_parts.pop().filter(|_| !rewrite.records.is_empty()) {
+            let newer = chunk_before(db, pass.series, part + 1)?.unwrap_or_default();
+            rewrite.records = subtract(&rewrite.records, ChunkHeader::unseal(&newer)?.1)?;
+            return Ok(0);
+        }
+        let (header, stored_records) = ChunkHeader::unseal(&rewrite.stored)?;
+        let mut bytes = 0;
+        if rewrite.records != stored_records {
+            let mut chunks = ChunkTransaction::begin(db, *manifest)?;
+            chunks.replace(&rewrite.stored, &rewrite.records)?;
+            bytes = chunks.commit(manifest)?;
+            self.has_freed = true;
+        }
+        let (count, span) = count_and_span(&rewrite.records);
+        self.overlaps.entry(pass.series).or_default().readings += count;
+        pass.done.extend(span.map(|span| (header.part, span)));
+        (pass.done_from, pass.rewrite) = (header.part, None);
+        Ok(bytes)
+    }
+
+    fn next_pass(&mut self) -> Option<DedupPass> {
+        let series = self.queue.pop_first()?;
+        let overlap = self.overlaps.get_mut(&series).filter(|it| it.is_worth_a_pass())?;
+        // The pass counts the readings that it keeps.
+        (overlap.readings, overlap.out_of_order) = (0, 0);
+        Some(DedupPass { series, done_from: END, done: Vec::new(), rewrite: None })
+    }
+}
+
+impl ChunkRewrite {
+    fn new(stored: Vec<u8>, newer: &[(u64, RangeInclusive<Time>)]) -> Result<Self> {
+        let records = ChunkHeader::unseal(&stored)?.1.to_vec();
+        let (_, span) = count_and_span(&records);
+        let overlaps = |other: &RangeInclusive<Time>| {
+            span.as_ref().is_some_and(|it| it.start() <= other.end() && other.start() <= it.end())
+        };
+        let newer_parts = newer.iter().filter(|it| overlaps(&it.1)).map(|it| it.0).collect();
+        Ok(Self { stored, records, newer_parts })
+    }
+}
+
+/// The times in a chunk, which ascend. Missing one can only keep an obsolete reading.
+fn times(records: &[u8]) -> impl Iterator<Item = Time> {
+    record::decode(records).flatten().flat_map(|record| match record.event {
+        Event::Changed(Change::Put { times, .. }) => times,
+        _ => Vec::new(),
+    })
+}
+
+fn count_and_span(records: &[u8]) -> (usize, Option<RangeInclusive<Time>>) {
+    times(records).fold((0, None), |(count, span), time| {
+        (count + 1, Some(span.map_or(time, |span| *span.start())..=time))
+    })
+}
+
+/// The records of `older` without the readings whose times `newer` has.
+fn subtract(older: &[u8], newer: &[u8]) -> Result<Vec<u8>> {
+    let (mut newer, mut kept) = (times(newer).peekable(), Vec::new());
+    let mut is_replaced = |time: Time| {
+        while newer.next_if(|&it| it < time).is_some() {}
+        newer.peek() == Some(&time)
+    };
+    for record in record::decode(older) {
+        let mut record = record?;
+        if let Event::Changed(Change::Put { times, readings }) = &mut record.event {
+            let pairs = times.iter().copied().zip(readings.iter().copied());
+            (*times, *readings) = pairs.filter(|&(time, _)| !is_replaced(time)).unzip();
+        }
+        // A `Put` of no readings is encoded as no bytes.
+        record::encode(&record, &mut kept);
+    }
+    Ok(kept)
+}
