@@ -21,7 +21,7 @@ pub(super) struct ServerFlags {
     /// A file that holds the bearer token; without it the token is taken from EXCEED_TOKEN
     #[arg(long, global = true, value_name = "FILE", env = "EXCEED_TOKEN_FILE")]
     token_file: Option<PathBuf>,
-    /// Trust the authorities in this PEM file instead of those of the system
+    /// A PEM file with the authorities to trust instead of the system's, or the server's self-signed certificate
     #[arg(long, global = true, value_name = "FILE", env = "EXCEED_TLS_CA")]
     tls_ca: Option<PathBuf>,
 }

@@ -1,6 +1,9 @@
 //! Reaching a server.
 
-use std::{fmt, io, sync::Mutex};
+use std::{
+    fmt, io,
+    sync::{Arc, Mutex},
+};
 
 use http::{Uri, uri::Scheme};
 use hyper_util::rt::TokioIo;
@@ -9,9 +12,10 @@ use tonic::{
     Status,
     metadata::AsciiMetadataValue,
     service::{Interceptor, interceptor::InterceptedService},
-    transport::{Certificate, Channel, ClientTlsConfig, Endpoint},
+    transport::{Channel, ClientTlsConfig, Endpoint},
 };
 
+use super::tls::CaFileVerifier;
 use crate::{
     model::{Error, Reason, Result, limits, quoted},
     wire::{proto::exceedance_service_client::ExceedanceServiceClient, root_cause},
@@ -91,7 +95,8 @@ impl ClientBuilder {
         Self { token: Some(token.into()), ..self }
     }
 
-    /// Trusts the authorities in this PEM text instead of those of the system.
+    /// Trusts the authorities in this PEM text instead of those of the system. It may also be the
+    /// server's own self-signed certificate.
     pub fn ca_certificate(self, pem: impl Into<Vec<u8>>) -> Self {
         Self { ca_certificate: Some(pem.into()), ..self }
     }
@@ -110,25 +115,25 @@ impl ClientBuilder {
             ))
         })?;
         let secure = uri.scheme() == Some(&Scheme::HTTPS);
-        let mut endpoint = Endpoint::from(uri)
+        let endpoint = Endpoint::from(uri)
             .connect_timeout(limits::GREETING)
             .http2_keep_alive_interval(limits::KEEPALIVE)
             .keep_alive_timeout(limits::KEEPALIVE)
             .initial_connection_window_size(CONNECTION_WINDOW);
-        let tls = match (secure, self.ca_certificate) {
+        let endpoint = match (secure, self.ca_certificate) {
             (true, Some(pem)) => {
-                Some(ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem)))
+                let verifier = CaFileVerifier::from_pem(&pem)
+                    .map_err(|error| refusal(format!("cannot use the CA certificate: {error}")))?;
+                endpoint.tls_config_with_verifier(ClientTlsConfig::new(), Arc::new(verifier))
             }
-            (true, None) => Some(ClientTlsConfig::new().with_native_roots()),
+            (true, None) => endpoint.tls_config(ClientTlsConfig::new().with_native_roots()),
             (false, Some(_)) => {
                 return Err(refusal("a CA certificate needs an https:// server".into()));
             }
-            (false, None) => None,
+            (false, None) => Ok(endpoint),
         };
-        if let Some(tls) = tls {
-            let unusable = |error| refusal(format!("cannot set up TLS: {}", root_cause(&error)));
-            endpoint = endpoint.tls_config(tls).map_err(unusable)?;
-        }
+        let endpoint = endpoint
+            .map_err(|error| refusal(format!("cannot set up TLS: {}", root_cause(&error))))?;
         let header = self.token.map(|token| format!("Bearer {}", token.trim()).parse());
         let mut header: Option<AsciiMetadataValue> =
             header.transpose().map_err(|_| refusal("a token is one line of ASCII".into()))?;

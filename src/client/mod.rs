@@ -7,6 +7,7 @@ mod connect;
 mod resume;
 mod split;
 mod stream;
+mod tls;
 
 pub use batch::{Count, RangeQuery};
 pub use connect::{Client, ClientBuilder};

@@ -19,3 +19,4 @@ mod sensor;
 mod solve;
 mod stream;
 mod timed;
+mod tls;
