@@ -8,17 +8,18 @@ use std::{
 
 use super::{Failure, connect::ServerFlags, quantity};
 use crate::{
-    judge::{CaseVerdict, Problem, find_cases},
+    judge::{CASE_NAMES, CaseVerdict, Problem, find_cases},
     report::{Cell, Format, Table},
 };
 
 /// Check judge files against their expected answers
 ///
-/// X.in is paired with X.out, X.ans or ../out/X.out. The verdicts are AC (accepted), WA (wrong
-/// answer), RE (the input was refused, or has no answers to compare with) and TLE (too slow).
+/// X.in is paired with X.out, X.ans or ../out/X.out; in1.txt with out1.txt; input/input00.txt with
+/// output/output00.txt; and 01 with 01.a. The verdicts are AC (accepted), WA (wrong answer), RE (the
+/// input was refused, or has no answers to compare with) and TLE (too slow).
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// Input files, or folders to search for .in files
+    /// Input files, or folders to search for cases
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// The time that one case may take: seconds, or a time such as 500ms
@@ -40,7 +41,7 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
         let refusal = |why: String| Failure::refused(format!("{}: {why}", path.display()));
         let found = find_cases(path).map_err(|error| refusal(error.to_string()))?;
         if found.is_empty() {
-            return Err(refusal("found no case; expected files named X.in".into()));
+            return Err(refusal(format!("found no case; expected {CASE_NAMES}")));
         }
         cases.extend(found);
     }

@@ -18,9 +18,9 @@ use crate::{
 
 /// Store a sensor's readings from standard input, and answer its queries
 ///
-/// A line with a decimal point is a reading, a whole number is a query k, and -1 or the end of the
-/// input ends the run. After a failure it reconnects and resumes by itself. It exits with 0 only
-/// when every reading is acknowledged.
+/// Each line holds one number. One with a decimal point is a reading, a whole number is a query k,
+/// and -1 or the end of the input ends the run. After a failure it reconnects and resumes by
+/// itself. It exits with 0 only when every reading is acknowledged.
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The series to add to; its first reading creates it
@@ -50,7 +50,12 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
     let report: fn(&BadInput) = |bad| warn(format!("{STANDARD_INPUT}: {bad}; stored as missing"));
     let on_invalid = args.invalid_as_missing.then_some(report);
     let lines = Lines::new(input);
-    let online = OnlineInput { live: !lines.is_regular(), lines, on_invalid };
+    let online = OnlineInput {
+        live: !lines.is_regular(),
+        lines,
+        on_invalid,
+        on_only_queries: Some(explain_format),
+    };
 
     let mut options = StreamOptions::default();
     if let Some(position) = args.first_position {
@@ -65,4 +70,11 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
         SolveError::Output(error) if error.kind() == io::ErrorKind::BrokenPipe => Failure::SILENT,
         error => failure(&STANDARD_INPUT, error),
     })
+}
+
+fn explain_format() {
+    warn(format!(
+        "{STANDARD_INPUT}: so far there are only whole numbers, which are queries and are not \
+         stored. A reading needs a decimal point and a line of its own: write 41.0, not 41"
+    ));
 }

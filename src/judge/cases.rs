@@ -1,9 +1,9 @@
 //! Test cases: an input file, and the answers that it must give.
 
 use std::{
-    fs::{self, File},
+    fs::File,
     io,
-    path::{Path, PathBuf},
+    path::PathBuf,
     time::{Duration, Instant},
 };
 
@@ -19,7 +19,7 @@ use crate::{
 pub(crate) struct Case {
     pub(crate) input: PathBuf,
     /// `None` if no file of answers lies where one is looked for.
-    answers: Option<PathBuf>,
+    pub(super) answers: Option<PathBuf>,
 }
 
 pub(crate) enum CaseVerdict {
@@ -29,34 +29,7 @@ pub(crate) enum CaseVerdict {
     TimeLimitExceeded,
 }
 
-/// The case of a file, or those of the `.in` files in a folder and below it, in order of name.
-pub(crate) fn find_cases(path: &Path) -> io::Result<Vec<Case>> {
-    if !fs::metadata(path)?.is_dir() {
-        return Ok(vec![Case::of(path.to_owned())]);
-    }
-    let mut entries = fs::read_dir(path)?.collect::<io::Result<Vec<_>>>()?;
-    entries.sort_by_key(fs::DirEntry::file_name);
-    let mut cases = Vec::new();
-    for entry in entries {
-        // A link to a folder is not followed, since it may lead in a circle.
-        if entry.file_type()?.is_dir() {
-            cases.extend(find_cases(&entry.path())?);
-        } else if entry.path().extension().is_some_and(|extension| extension == "in") {
-            cases.push(Case::of(entry.path()));
-        }
-    }
-    Ok(cases)
-}
-
 impl Case {
-    fn of(input: PathBuf) -> Self {
-        let beside = input.with_extension("out");
-        let apart =
-            input.with_file_name("..").join("out").join(beside.file_name().unwrap_or_default());
-        let places = [beside, input.with_extension("ans"), apart];
-        Self { answers: places.into_iter().find(|path| *path != input && path.is_file()), input }
-    }
-
     /// The verdict, and the time that solving took. An error means that the service could not be
     /// used, which says nothing of the case.
     pub(crate) async fn run(
@@ -92,7 +65,7 @@ impl Case {
     }
 
     fn compare(&self, got: &[i64], problem: Option<Problem>) -> Result<CaseVerdict, BadInput> {
-        let absent = || io::Error::other("found no X.out, X.ans or ../out/X.out for this X.in");
+        let absent = || io::Error::other("found no file of answers for this input");
         let mut lines = Lines::new(File::open(self.answers.as_ref().ok_or_else(absent)?)?);
         let (mut index, mut expected) = (0, "nothing".to_owned());
         let mut differs = false;

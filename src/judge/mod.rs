@@ -6,13 +6,15 @@ mod days;
 mod detect;
 mod lines;
 mod online;
+mod pairing;
 mod tokens;
 
 use std::{fmt, io};
 
-pub(crate) use cases::{CaseVerdict, find_cases};
+pub(crate) use cases::CaseVerdict;
 pub(crate) use lines::Lines;
 pub(crate) use online::{OnlineInput, feed};
+pub(crate) use pairing::{CASE_NAMES, find_cases};
 
 use crate::{client::Client, model::Error};
 
@@ -97,7 +99,7 @@ pub(crate) async fn solve(
             counts.into_iter().map(|count| count.above as i64).collect()
         }
         Read::OnlineInput(lines) => {
-            let online = OnlineInput { lines, live, on_invalid: None };
+            let online = OnlineInput { lines, live, on_invalid: None, on_only_queries: None };
             return feed(online, client.observe().await?, take).await;
         }
     };

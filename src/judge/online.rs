@@ -17,6 +17,8 @@ pub(crate) struct OnlineInput {
     pub(crate) live: bool,
     /// If set, a bad line is told to it and becomes a missing reading.
     pub(crate) on_invalid: Option<fn(&BadInput)>,
+    /// If set, it is called once if the input at hand has queries, and no reading has come yet.
+    pub(crate) on_only_queries: Option<fn()>,
 }
 
 enum OnlineLine {
@@ -59,8 +61,13 @@ impl OnlineInput {
             let likely = (self.lines.unread().len() / "0.000\n".len()).min(BURST_STEPS) * 2 / 3;
             burst.readings.reserve(likely);
             burst.queries.reserve(likely);
-            let ended = self.gather(&mut burst);
+            let ended = self.add_buffered(&mut burst);
             let steps = burst.readings.len() + burst.queries.len();
+            if let Some(report) = self.on_only_queries.take_if(|_| steps > 0)
+                && burst.readings.is_empty()
+            {
+                report();
+            }
             // If the stream has failed, its answers tell why.
             if steps > 0 && runtime.block_on(sensor.send(burst)).is_err() {
                 return Ok(());
@@ -75,9 +82,9 @@ impl OnlineInput {
     }
 
     /// Adds buffered steps to `burst`, and tells whether it met the `-1`.
-    fn gather(&mut self, burst: &mut Burst) -> Result<bool, BadInput> {
+    fn add_buffered(&mut self, burst: &mut Burst) -> Result<bool, BadInput> {
         loop {
-            self.gather_plain(burst);
+            self.add_plain(burst);
             if burst.readings.len() + burst.queries.len() == BURST_STEPS {
                 return Ok(false);
             }
@@ -99,7 +106,7 @@ impl OnlineInput {
 
     /// The fast path. Each line is pushed on both lists and taken off the wrong one again, which
     /// is cheaper than a branch that is mispredicted half the time.
-    fn gather_plain(&mut self, Burst { readings, queries, .. }: &mut Burst) {
+    fn add_plain(&mut self, Burst { readings, queries, .. }: &mut Burst) {
         let (unread, room) = (self.lines.unread(), BURST_STEPS - readings.len() - queries.len());
         let (mut count, mut bytes) = (0, 0);
         while count < room

@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    io::{BufRead, BufReader, Write},
+    io::{BufRead, BufReader, Read, Write},
 };
 
 use proptest::prelude::*;
@@ -221,6 +221,52 @@ fn judge_pairs_files_and_gives_each_verdict() {
 
     let ran = run(&["judge", text(&folder.path().join("a.in")), "--time-limit", "0"]);
     assert!(ran.code == Some(1) && ran.stdout.contains("TLE"), "{ran:?}");
+}
+
+#[test]
+fn judge_pairs_the_names_that_other_judges_use() {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, content: &str| {
+        let path = folder.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).and(fs::write(path, content)).unwrap();
+    };
+    let pairs = [
+        ("01", "01.a"),
+        ("2.in.txt", "2.out.txt"),
+        ("in/3.txt", "out/3.txt"),
+        ("in1.txt", "out1.txt"),
+        ("input/input00.txt", "output/output00.txt"),
+    ];
+    for (count, (input, answers)) in pairs.into_iter().enumerate() {
+        write(input, &format!("{}0.0\n9\n-1\n", "1.0\n".repeat(count)));
+        write(answers, &count.to_string());
+    }
+    for other in ["main.cpp", "main.out", "index.txt", "input.txt", "._in1.txt", "._out1.txt"] {
+        write(other, "no case");
+    }
+    let judge = ["judge", text(folder.path()), "--time-limit", "never"];
+    assert!(run(&judge).ok().contains("5 of 5 accepted"));
+
+    write("in2.txt", "1.0\n1\n-1\n");
+    let ran = run(&judge);
+    assert!(ran.code == Some(1) && ran.stdout.contains("5 of 6 accepted"), "{ran:?}");
+}
+
+#[test]
+fn stream_explains_the_format_of_whole_numbers_without_waiting_for_the_end() {
+    let server = Server::in_memory();
+    let mut live = exceed(["stream", "--series", "s", "--server", &server.url]).spawn().unwrap();
+    live.stdin.as_mut().unwrap().write_all(b"41\n").unwrap();
+    // The answer comes after the warning, and the input is still open when the process is killed.
+    live.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    let _open = live.stdin.take();
+    live.kill().unwrap();
+    assert!(Ran::of(live).stderr.contains("write 41.0, not 41"));
+
+    let stream = |input| server.run_on(&["stream", "--series", "s"], input);
+    assert_eq!(stream("41\n42\n43\n").stderr.matches("warning").count(), 1);
+    stream("41 42 43\n").fails(1, "line 1: expected a reading with a decimal point");
+    assert!(!stream("41.0\n1\n").stderr.contains("warning"));
 }
 
 fn assert_all_accepted(cases: &str) {
