@@ -14,6 +14,7 @@ mod faults;
 mod files;
 mod folder;
 mod import;
+mod released_api;
 mod reports;
 mod sensor;
 mod solve;
