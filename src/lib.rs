@@ -36,9 +36,11 @@ mod actor;
 mod wire;
 
 mod assess;
-mod metrics;
 mod series;
 mod store;
+
+mod budget;
+mod metrics;
 
 mod allocator;
 mod index;

@@ -1,6 +1,7 @@
 //! What the server measures about itself, in the form that Prometheus reads.
 
 use prometheus_client::{
+    encoding::text::encode,
     metrics::{
         counter::Counter,
         family::Family,
@@ -10,14 +11,16 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use crate::model::Reason;
+use crate::{
+    budget::{Budget, Usage},
+    model::Reason,
+};
 
 type Label = [(&'static str, &'static str); 1];
 
 pub(crate) struct Metrics {
     pub(crate) readings: Counter,
     pub(crate) series: Gauge,
-    pub(crate) data_bytes: Gauge,
     pub(crate) queue_bytes: Gauge,
     pub(crate) streams: Gauge,
     pub(crate) connections: Gauge,
@@ -33,7 +36,6 @@ impl Default for Metrics {
         Self {
             readings: Counter::default(),
             series: Gauge::default(),
-            data_bytes: Gauge::default(),
             queue_bytes: Gauge::default(),
             streams: Gauge::default(),
             connections: Gauge::default(),
@@ -49,15 +51,29 @@ impl Metrics {
         self.refusals.get_or_create(&[("reason", reason.as_str())]).inc();
     }
 
-    /// `budget_bytes` is what `data_bytes` may reach.
-    pub(crate) fn registry(&self, budget_bytes: usize) -> Registry {
-        let budget = Gauge::<i64>::default();
-        budget.set(budget_bytes.try_into().unwrap_or(i64::MAX));
+    /// All the metrics, in the OpenMetrics text format.
+    pub(crate) fn scrape(&self, budget: &Budget) -> String {
+        let Usage { series, retained, transient } = *budget.usage();
+        let gauge = |bytes: usize| {
+            let gauge = Gauge::default();
+            gauge.set(bytes as i64);
+            gauge
+        };
         let mut registry = Registry::with_prefix("exceed");
         for (name, help, gauge) in [
             ("series", "Stored series", &self.series),
-            ("data_bytes", "Memory held by series and streams", &self.data_bytes),
-            ("data_budget_bytes", "Memory that series and streams may hold", &budget),
+            ("data_bytes", "Memory held by series and streams", &gauge(series + retained)),
+            (
+                "data_budget_bytes",
+                "Memory that stored series may hold",
+                &gauge(budget.series_limit()),
+            ),
+            (
+                "memory_bytes",
+                "Memory reserved for everything",
+                &gauge(series + retained + transient),
+            ),
+            ("memory_budget_bytes", "Memory that may be reserved", &gauge(budget.capacity())),
             ("queue_bytes", "Writes waiting for the actor or the disk", &self.queue_bytes),
             ("open_streams", "Open Observe streams", &self.streams),
             ("open_connections", "Open connections", &self.connections),
@@ -68,7 +84,9 @@ impl Metrics {
         registry.register("refusals", "Refused calls, by reason", self.refusals.clone());
         registry.register("commit_seconds", "Time of a commit", self.commit_seconds.clone());
         registry.register("query_seconds", "Time of a batch of counts", self.query_seconds.clone());
-        registry
+        let mut page = String::new();
+        encode(&mut page, &registry).expect("a string takes any text");
+        page
     }
 }
 

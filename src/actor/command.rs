@@ -2,10 +2,11 @@
 
 use std::{sync::Arc, thread};
 
-use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot};
 
 use super::Catalog;
 use crate::{
+    budget::Reservation,
     metrics::GaugeGuard,
     model::{Error, Request, Result, SeriesId, SeriesName, SessionOptions},
     series::{Applied, Headroom, Replies, Series, Session},
@@ -14,8 +15,8 @@ use crate::{
 pub(super) type Mailbox = mpsc::UnboundedSender<Command>;
 
 pub(super) enum Command {
-    /// Starts a stream, on a private series if there is no name.
-    Attach(StreamId, Option<SeriesName>, SessionOptions),
+    /// Starts a stream. Without a name it has a private series, which grows the reservation.
+    Attach(StreamId, Option<SeriesName>, SessionOptions, Reservation),
     Write(Write),
     /// Reads the catalog. It must be quick.
     Read(Box<dyn FnOnce(&Catalog) + Send>),
@@ -74,6 +75,8 @@ impl WriteJob {
 pub(crate) struct BatchResult {
     pub(crate) replies: Replies,
     pub(crate) error: Option<Error>,
+    /// What was reserved for the requests, and now covers the replies.
+    pub(crate) memory: Option<Reservation>,
 }
 
 impl From<Error> for BatchResult {
@@ -82,10 +85,10 @@ impl From<Error> for BatchResult {
     }
 }
 
-/// Where a result goes. Until then it holds its requests' place in the queue.
+/// Where a result goes.
 pub(super) struct Responder {
     pub(super) sender: oneshot::Sender<BatchResult>,
-    pub(super) _permit: OwnedSemaphorePermit,
+    pub(super) memory: Reservation,
     pub(super) _queued: GaugeGuard,
     /// Counts the batches of one stream that the actor has not responded to.
     pub(super) in_flight: Option<Arc<()>>,
@@ -94,6 +97,6 @@ pub(super) struct Responder {
 impl Responder {
     /// The caller may have gone, which is no concern of the actor's.
     pub(super) fn send(self, result: BatchResult) {
-        self.sender.send(result).ok();
+        self.sender.send(BatchResult { memory: Some(self.memory), ..result }).ok();
     }
 }

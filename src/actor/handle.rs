@@ -5,7 +5,7 @@ use std::sync::{
     atomic::{AtomicU64, Ordering},
 };
 
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::oneshot;
 
 use super::{
     Catalog,
@@ -13,6 +13,7 @@ use super::{
     scheduler::INLINE_ITEMS,
 };
 use crate::{
+    budget::{Account, MemoryClass, Reservation},
     metrics::{GaugeGuard, Metrics},
     model::{Error, Pattern, Reason, Request, Result, SeriesName, SessionOptions},
     series::Stored,
@@ -22,8 +23,6 @@ use crate::{
 #[derive(Clone)]
 pub(crate) struct Handle {
     mailbox: Mailbox,
-    queue: Arc<Semaphore>,
-    queue_bytes: usize,
     metrics: Arc<Metrics>,
 }
 
@@ -34,8 +33,8 @@ pub(crate) struct StreamHandle {
 }
 
 impl Handle {
-    pub(super) fn new(mailbox: Mailbox, queue_bytes: usize, metrics: Arc<Metrics>) -> Self {
-        Self { mailbox, queue: Arc::new(Semaphore::new(queue_bytes)), queue_bytes, metrics }
+    pub(super) fn new(mailbox: Mailbox, metrics: Arc<Metrics>) -> Self {
+        Self { mailbox, metrics }
     }
 
     /// If the actor is gone the command is dropped, and with it the sender of its result.
@@ -53,17 +52,18 @@ impl Handle {
         &self,
         series: Option<SeriesName>,
         options: SessionOptions,
+        account: &Account,
     ) -> StreamHandle {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let id = StreamId(NEXT_ID.fetch_add(1, Ordering::Relaxed));
-        self.send(Command::Attach(id, series, options));
+        self.send(Command::Attach(id, series, options, account.empty(MemoryClass::Retained)));
         StreamHandle { id, actor: self.clone() }
     }
 
     /// Returns once the deletion is on disk.
-    pub(crate) async fn delete(&self, series: SeriesName) -> Result<()> {
+    pub(crate) async fn delete(&self, series: SeriesName, memory: Reservation) -> Result<()> {
         let (sender, receiver) = oneshot::channel();
-        self.send(Command::Write(Write::Delete(series, self.responder(0, sender).await)));
+        self.send(Command::Write(Write::Delete(series, self.responder(memory, sender))));
         BatchResult::receive(receiver).await.error.map_or(Ok(()), Err)
     }
 
@@ -131,22 +131,21 @@ impl Handle {
         receiver.await.map_err(|_| Error::stopping())
     }
 
-    /// Waits until the queue has room for `bytes` more. What is larger than it goes in alone.
-    async fn responder(&self, bytes: usize, sender: oneshot::Sender<BatchResult>) -> Responder {
-        const COMMAND_BYTES: usize = 512;
-        let bytes = (COMMAND_BYTES + bytes).min(self.queue_bytes);
-        let _permit =
-            self.queue.clone().acquire_many_owned(bytes as u32).await.expect("never closed");
-        let _queued = GaugeGuard::new(&self.metrics.queue_bytes, bytes);
-        Responder { sender, _permit, _queued, in_flight: None }
+    fn responder(&self, memory: Reservation, sender: oneshot::Sender<BatchResult>) -> Responder {
+        let _queued = GaugeGuard::new(&self.metrics.queue_bytes, memory.bytes());
+        Responder { sender, memory, _queued, in_flight: None }
     }
 }
 
 impl StreamHandle {
-    /// Hands requests to the actor, after waiting for room in its queue.
-    pub(crate) async fn send(&self, requests: Vec<Request>, sender: oneshot::Sender<BatchResult>) {
-        let responder =
-            self.actor.responder(requests.iter().map(Request::bytes).sum(), sender).await;
+    /// `memory` is what was reserved for the requests. It comes back with the result.
+    pub(crate) fn send(
+        &self,
+        requests: Vec<Request>,
+        memory: Reservation,
+        sender: oneshot::Sender<BatchResult>,
+    ) {
+        let responder = self.actor.responder(memory, sender);
         self.actor.send(Command::Write(Write::Batch(self.id, requests, responder)));
     }
 }

@@ -22,35 +22,31 @@ pub(crate) use command::BatchResult;
 pub(crate) use handle::{Handle, StreamHandle};
 use tokio::sync::mpsc;
 
-use crate::{
-    metrics::Metrics,
-    model::{Result, limits::Memory},
-    store::Store,
-};
+use crate::{budget::Budget, metrics::Metrics, model::Result, store::Store};
 
 /// An actor that has not started. Commands wait for it.
 pub(crate) struct Actor {
     commands: mpsc::UnboundedReceiver<command::Command>,
     mailbox: command::Mailbox,
-    memory: Memory,
+    budget: Arc<Budget>,
     metrics: Arc<Metrics>,
 }
 
 impl Actor {
-    pub(crate) fn new(memory: Memory, metrics: Arc<Metrics>) -> (Self, Handle) {
-        // Unbounded in messages, because requests are admitted by their bytes.
+    pub(crate) fn new(budget: Arc<Budget>, metrics: Arc<Metrics>) -> (Self, Handle) {
+        // Unbounded in messages, because each request has reserved its memory.
         let (mailbox, commands) = mpsc::unbounded_channel();
-        let handle = Handle::new(mailbox.clone(), memory.queue_bytes, metrics.clone());
-        (Self { commands, mailbox, memory, metrics }, handle)
+        let handle = Handle::new(mailbox.clone(), metrics.clone());
+        (Self { commands, mailbox, budget, metrics }, handle)
     }
 
     /// Serves until [`Handle::stop`], and then closes the store. An error means that the state on
     /// disk is unknown, and that the process must end.
     pub(crate) async fn run(self, catalog: Catalog, store: Box<dyn Store>) -> Result<()> {
-        let Self { commands, mailbox, memory, metrics } = self;
+        let Self { commands, mailbox, budget, metrics } = self;
         let writer = writer::Writer::spawn(store, mailbox.clone(), metrics.clone())?;
         let commits = commit::CommitQueue::new(writer, metrics.clone());
         let scheduler = scheduler::Scheduler::new(mailbox);
-        task::ActorTask::new(catalog, commits, scheduler, memory, metrics).run(commands).await
+        task::ActorTask::new(catalog, commits, scheduler, budget, &metrics).run(commands).await
     }
 }

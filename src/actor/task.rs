@@ -12,11 +12,9 @@ use super::{
     scheduler::Scheduler,
 };
 use crate::{
+    budget::{Budget, Reservation},
     metrics::Metrics,
-    model::{
-        Error, Event, Reason, Record, Request, Result, SeriesId, SeriesName,
-        limits::{self, Memory},
-    },
+    model::{Error, Event, Reason, Record, Request, Result, SeriesId, SeriesName},
     series::{Applied, Headroom, Series, Session, Stored},
 };
 
@@ -28,11 +26,8 @@ pub(super) struct ActorTask {
     commits: CommitQueue,
     scheduler: Scheduler,
     streams: HashMap<StreamId, StreamState>,
-    /// The memory of the streams and their private series.
-    stream_bytes: usize,
-    budget_bytes: usize,
+    budget: Arc<Budget>,
     stopping: bool,
-    metrics: Arc<Metrics>,
 }
 
 struct StreamState {
@@ -40,6 +35,7 @@ struct StreamState {
     /// Away while a batch is applied, and gone for good after an error.
     session: Option<Session>,
     private: Option<Arc<Series>>,
+    private_memory: Reservation,
     /// The stored series that the stream has seen.
     id: Option<SeriesId>,
     /// Shared with the responder of each batch that has arrived and has no response yet.
@@ -65,7 +61,7 @@ impl StreamState {
         let Applied { replies, error, .. } =
             session.apply(&mut series.clone(), Some(*id), Headroom::default(), requests);
         self.session.take_if(|_| error.is_some());
-        Some(BatchResult { replies, error })
+        Some(BatchResult { replies, error, memory: None })
     }
 }
 
@@ -74,21 +70,11 @@ impl ActorTask {
         catalog: Catalog,
         commits: CommitQueue,
         scheduler: Scheduler,
-        memory: Memory,
-        metrics: Arc<Metrics>,
+        budget: Arc<Budget>,
+        metrics: &Metrics,
     ) -> Self {
         metrics.series.set(catalog.len() as i64);
-        let (streams, budget_bytes) = (HashMap::new(), memory.data_bytes);
-        Self {
-            catalog,
-            commits,
-            scheduler,
-            streams,
-            stream_bytes: 0,
-            budget_bytes,
-            stopping: false,
-            metrics,
-        }
+        Self { catalog, commits, scheduler, streams: HashMap::new(), budget, stopping: false }
     }
 
     pub(super) async fn run(mut self, mut mailbox: UnboundedReceiver<Command>) -> Result<()> {
@@ -97,7 +83,7 @@ impl ActorTask {
         }
         let mut commands = Vec::with_capacity(COMMANDS_AT_ONCE);
         loop {
-            self.metrics.data_bytes.set(self.used_bytes() as i64);
+            self.update_budget();
             mailbox.recv_many(&mut commands, COMMANDS_AT_ONCE).await;
             for command in commands.drain(..) {
                 if let Some(ending) = self.handle(command) {
@@ -114,14 +100,16 @@ impl ActorTask {
     /// Returns how the actor ends, if it does.
     fn handle(&mut self, command: Command) -> Option<Result<()>> {
         match command {
-            Command::Attach(stream, name, options) => {
-                let key = name.map_or(SeriesKey::Private(stream), SeriesKey::Stored);
-                let (session, in_flight) = (Some(Session::new(options)), Arc::default());
-                self.streams.insert(
-                    stream,
-                    StreamState { key, session, private: None, id: None, in_flight },
-                );
-                self.stream_bytes += limits::STREAM_BYTES;
+            Command::Attach(id, name, options, private_memory) => {
+                let stream = StreamState {
+                    key: name.map_or(SeriesKey::Private(id), SeriesKey::Stored),
+                    session: Some(Session::new(options)),
+                    private: None,
+                    private_memory,
+                    id: None,
+                    in_flight: Arc::default(),
+                };
+                self.streams.insert(id, stream);
             }
             Command::Write(Write::Batch(id, mut requests, mut responder)) => {
                 let stream = self.streams.get_mut(&id).expect("a stream attaches first");
@@ -145,8 +133,10 @@ impl ActorTask {
         None
     }
 
-    fn used_bytes(&self) -> usize {
-        self.catalog.bytes().saturating_add_signed(self.commits.growth_bytes()) + self.stream_bytes
+    /// Tells the budget what the stored series take, and returns how much more they may.
+    fn update_budget(&self) -> usize {
+        let bytes = self.catalog.bytes().saturating_add_signed(self.commits.growth_bytes());
+        self.budget.set_series_bytes(bytes)
     }
 
     fn write(&mut self, write: Write) {
@@ -159,9 +149,7 @@ impl ActorTask {
                 self.start(stream, requests, responder)
             }
             Some(Write::Detach(stream)) => {
-                self.stream_bytes -= limits::STREAM_BYTES;
                 if let Some(private) = self.streams.remove(&stream).and_then(|it| it.private) {
-                    self.stream_bytes -= private.heap_bytes();
                     self.scheduler.free(private);
                 }
             }
@@ -183,14 +171,14 @@ impl ActorTask {
     }
 
     fn start(&mut self, stream_id: StreamId, requests: Vec<Request>, responder: Responder) {
-        let free_bytes = self.budget_bytes.saturating_sub(self.used_bytes());
+        let mut free_bytes = self.update_budget();
         let stream = self.streams.get_mut(&stream_id).expect("a stream attaches first");
         // The stream has an earlier error to end with.
         let Some(session) = stream.session.take() else { return };
         let (series, id, base_bytes, rollbacks) = match &stream.key {
             SeriesKey::Private(_) => {
-                let bytes = stream.private.as_ref().map(|series| series.heap_bytes());
-                (stream.private.take(), None, bytes, None)
+                free_bytes = stream.private_memory.available();
+                (stream.private.take(), None, None, None)
             }
             SeriesKey::Stored(name) => {
                 let latest = self.commits.latest(&self.catalog, name);
@@ -234,16 +222,17 @@ impl ActorTask {
     }
 
     fn install(&mut self, job: WriteJob) {
-        let WriteJob { series, base_bytes, responder, .. } = job;
-        let Applied { replies, changes, error } = job.applied;
+        let WriteJob { series, base_bytes, mut responder, .. } = job;
+        let Applied { replies, changes, snapshot_bytes, error } = job.applied;
+        responder.memory.resize(responder.memory.bytes() + snapshot_bytes);
         let stream = self.streams.get_mut(&job.stream).expect("a detach waits for the job");
         stream.session = error.is_none().then_some(job.session);
         stream.id = job.id.filter(|_| series.len() > 0);
         self.scheduler.summarize(&stream.key, &series);
-        let result = BatchResult { replies, error };
+        let result = BatchResult { replies, error, memory: None };
 
         let (SeriesKey::Stored(name), Some(id)) = (&stream.key, job.id) else {
-            self.stream_bytes = self.stream_bytes + series.heap_bytes() - base_bytes.unwrap_or(0);
+            stream.private_memory.resize(series.heap_bytes());
             stream.private = Some(series);
             return responder.send(result);
         };

@@ -5,6 +5,7 @@ use tokio::task::{JoinHandle, JoinSet};
 
 use super::*;
 use crate::{
+    budget::{MemoryClass, Reservation},
     model::{
         Burst, BurstQuery, Decimal, Error, Place, Position, Reading, Reason, Record, Reply,
         Request, SessionOptions, WindowEnd,
@@ -22,16 +23,29 @@ impl<F: FnMut(&[Record]) -> Result<()> + Send> Store for Scripted<F> {
     }
 }
 
-fn start(store: impl Store + 'static) -> (Handle, JoinHandle<Result<()>>, Arc<Metrics>) {
-    let metrics = Arc::<Metrics>::default();
-    let (actor, handle) = Actor::new(Memory::of(1 << 30), metrics.clone());
-    (handle, tokio::spawn(actor.run(Catalog::default(), Box::new(store))), metrics)
+fn start(
+    store: impl Store + 'static,
+) -> (Handle, JoinHandle<Result<()>>, Arc<Metrics>, Arc<Budget>) {
+    let (metrics, budget) = (Arc::<Metrics>::default(), Budget::new(1 << 30));
+    let (actor, handle) = Actor::new(budget.clone(), metrics.clone());
+    (handle, tokio::spawn(actor.run(Catalog::default(), Box::new(store))), metrics, budget)
+}
+
+fn memory() -> Reservation {
+    Budget::new(1 << 30).open_account().empty(MemoryClass::Transient)
+}
+
+impl Handle {
+    fn open(&self, name: &str) -> StreamHandle {
+        let account = Budget::new(1 << 30).open_account();
+        self.attach(name.parse().ok(), SessionOptions::default(), &account)
+    }
 }
 
 impl StreamHandle {
-    async fn call(&self, requests: Vec<Request>) -> impl Future<Output = BatchResult> + use<> {
+    fn call(&self, requests: Vec<Request>) -> impl Future<Output = BatchResult> + use<> {
         let (sender, receiver) = tokio::sync::oneshot::channel();
-        self.send(requests, sender).await;
+        self.send(requests, memory(), sender);
         BatchResult::receive(receiver)
     }
 }
@@ -51,11 +65,11 @@ fn burst(indexes: std::ops::Range<usize>) -> Vec<Request> {
 async fn write_through_refusals(handle: Handle, name: &str, len: usize, mut rng: Rng) -> usize {
     let (mut acked, mut refusals) = (0, 0);
     while acked < len {
-        let stream = handle.attach(Some(name.parse().unwrap()), SessionOptions::default());
+        let stream = handle.open(name);
         let (mut next, mut pending) = (acked, Vec::new());
         while next < len && pending.len() < 4 {
             let end = len.min(next + rng.choice([1, 40, 5_000]).unwrap());
-            pending.push(stream.call(burst(next..end)).await);
+            pending.push(stream.call(burst(next..end)));
             next = end;
             tokio::task::yield_now().await;
         }
@@ -82,7 +96,7 @@ async fn commits_that_find_the_disk_full_are_undone_with_all_that_built_on_them(
     const LEN: usize = 100_000;
     let log = Arc::new(Mutex::new(Recovery::default()));
     let (disk, mut rng) = (log.clone(), Rng::with_seed(1));
-    let (handle, actor, metrics) = start(Scripted(move |records: &[Record]| {
+    let (handle, actor, metrics, budget) = start(Scripted(move |records: &[Record]| {
         std::thread::sleep(std::time::Duration::from_micros(rng.u64(0..2_000)));
         if rng.u32(..3) == 0 {
             return Err(Error::disk_full());
@@ -103,16 +117,12 @@ async fn commits_that_find_the_disk_full_are_undone_with_all_that_built_on_them(
     }
     assert_eq!((on_disk.len(), metrics.readings.get()), (3, 3 * LEN as u64));
     for name in on_disk.keys() {
-        while handle.delete(name.clone()).await.is_err() {}
+        while handle.delete(name.clone(), memory()).await.is_err() {}
     }
     handle.stop();
     actor.await.unwrap().unwrap();
     assert!(handle.everything().await.is_err());
-    assert!(
-        metrics.data_bytes.get() < 1 << 20,
-        "the budget lost count: {}",
-        metrics.data_bytes.get()
-    );
+    assert_eq!(budget.usage().series, 0);
 }
 
 #[tokio::test]
@@ -122,10 +132,9 @@ async fn writes_that_gather_during_a_commit_share_the_next() {
         entered.send(records.len()).unwrap();
         released.recv().map_err(|_| Error::stopping())
     }));
-    let (stream, mut pending) =
-        (handle.attach(Some("s".parse().unwrap()), SessionOptions::default()), Vec::new());
+    let (stream, mut pending) = (handle.open("s"), Vec::new());
     for index in 0..51 {
-        pending.push(stream.call(burst(index..index + 1)).await);
+        pending.push(stream.call(burst(index..index + 1)));
         assert!(handle.everything().await.unwrap().is_empty());
     }
     (0..2).for_each(|_| release.send(()).unwrap());
@@ -137,7 +146,7 @@ async fn writes_that_gather_during_a_commit_share_the_next() {
 async fn a_query_waits_for_the_commits_of_its_own_stream_only() {
     let (release, released) = mpsc::channel();
     let (handle, ..) = start(Scripted(move |_: &[Record]| released.recv().unwrap()));
-    let attach = || handle.attach(Some("s".parse().unwrap()), SessionOptions::default());
+    let attach = || handle.open("s");
     let (writer, watcher) = (attach(), attach());
     let ask = |end| vec![Request::Query(100, end)];
     let seen = |response: BatchResult| match response.replies.answer(&mut 0)[..] {
@@ -145,23 +154,23 @@ async fn a_query_waits_for_the_commits_of_its_own_stream_only() {
         _ => Err(response.error.unwrap().reason()),
     };
     release.send(Ok(())).unwrap();
-    writer.call(burst(0..3)).await.await;
-    watcher.call(vec![Request::Length]).await.await;
+    writer.call(burst(0..3)).await;
+    watcher.call(vec![Request::Length]).await;
 
-    drop(writer.call(burst(3..5)).await);
-    let own = writer.call(ask(WindowEnd::Latest)).await;
-    assert_eq!(seen(watcher.call(ask(WindowEnd::Latest)).await.await), Ok(3));
+    drop(writer.call(burst(3..5)));
+    let own = writer.call(ask(WindowEnd::Latest));
+    assert_eq!(seen(watcher.call(ask(WindowEnd::Latest)).await), Ok(3));
     // Once it has asked for more, a stream never goes back to less.
-    let ahead = watcher.call(ask(WindowEnd::After(5))).await;
-    let behind_it = watcher.call(ask(WindowEnd::Latest)).await;
+    let ahead = watcher.call(ask(WindowEnd::After(5)));
+    let behind_it = watcher.call(ask(WindowEnd::Latest));
     release.send(Ok(())).unwrap();
     assert_eq!([own.await, ahead.await, behind_it.await].map(seen), [Ok(5); 3]);
 
-    let refused = writer.call(burst(5..6)).await;
-    let meanwhile = watcher.call(ask(WindowEnd::Latest)).await.await;
+    let refused = writer.call(burst(5..6));
+    let meanwhile = watcher.call(ask(WindowEnd::Latest)).await;
     release.send(Err(Error::disk_full())).unwrap();
     assert_eq!([refused.await, meanwhile].map(seen), [Err(Reason::DiskFull), Ok(5)]);
-    assert_eq!(seen(watcher.call(ask(WindowEnd::Latest)).await.await), Ok(5));
+    assert_eq!(seen(watcher.call(ask(WindowEnd::Latest)).await), Ok(5));
 }
 
 #[tokio::test]
@@ -175,34 +184,18 @@ async fn no_write_waits_for_a_query() {
         releases.push(release);
     }
     tokio::task::yield_now().await;
-    let stream = handle.attach(Some("s".parse().unwrap()), SessionOptions::default());
-    let reader = handle.attach(Some("s".parse().unwrap()), SessionOptions::default());
+    let stream = handle.open("s");
+    let reader = handle.open("s");
     for indexes in [0..1, 1..20_000] {
         let queries = vec![BurstQuery { k: 9, readings_before: 0 }; 200_000];
         let queries = Burst { queries, readings: vec![reading(0)], ..Burst::default() };
         // The actor is done with the batch, although no thread is free to answer its queries.
-        let unanswered = reader.call(vec![Request::Burst(queries.into())]).await.await;
+        let unanswered = reader.call(vec![Request::Burst(queries.into())]).await;
         assert_eq!(unanswered.replies.query_count(), 200_000);
         let write = Burst { readings: indexes.map(reading).collect(), ..Burst::default() };
-        assert!(stream.call(vec![Request::Burst(write.into())]).await.await.error.is_none());
+        assert!(stream.call(vec![Request::Burst(write.into())]).await.error.is_none());
     }
     assert!(batches.try_join_next().is_none());
     drop(releases);
     assert!(batches.join_all().await.iter().all(Result::is_ok));
-}
-
-#[tokio::test]
-async fn the_queue_admits_by_bytes() {
-    let (actor, handle) =
-        Actor::new(Memory { queue_bytes: 100_000, ..Memory::of(1 << 30) }, Arc::default());
-    let stream = handle.attach(None, SessionOptions::default());
-    let first = stream.call(burst(0..3_000)).await;
-    let mut second = Box::pin(stream.call(burst(3_000..6_000)));
-    tokio::select! {
-        biased;
-        _ = &mut second => panic!("the queue took more than its bytes"),
-        () = tokio::task::yield_now() => {}
-    }
-    tokio::spawn(actor.run(Catalog::default(), Box::new(Volatile)));
-    assert!(first.await.error.is_none() && second.await.await.error.is_none());
 }

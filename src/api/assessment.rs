@@ -10,9 +10,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures_util::{Stream, StreamExt, TryStreamExt, future::ready, stream};
+use futures_util::{Stream, StreamExt, TryFutureExt, TryStreamExt, future::ready, stream};
 
-use super::{Api, Caller, caller::Right};
+use super::{Api, Caller, tokens::Right};
 use crate::{
     allocator::Reuse,
     assess::{self, Assessment, Assessor, Finding, PeriodCount, Plan, Question, Steps, limits},
@@ -30,6 +30,8 @@ const SERIES_PER_JOB: usize = 16;
 const READINGS_PER_JOB: usize = 32_768;
 /// Jobs of one call that are started before the first of them is sent.
 const JOBS_AT_ONCE: usize = 4;
+/// What a job counts for in the memory budget: the means of one year, and a time slice's responses.
+const JOB_MEMORY_BYTES: usize = 2 << 20;
 
 /// A transport's response.
 pub(crate) trait EncodedLen: Send + 'static {
@@ -115,6 +117,14 @@ impl Api {
             let _while_the_call_lasts = &reuse;
             actor.compute(usize::MAX, move || run_slice(job))
         };
+        let payer = caller.clone();
+        let jobs = jobs.and_then(move |job| {
+            payer.reserve(JOB_MEMORY_BYTES).map_ok(|memory| -> Job<R> {
+                Box::new(job.inspect(move |_| {
+                    let _until_the_job_is_done = &memory;
+                }))
+            })
+        });
         let first_slices = jobs.map_ok(start.clone()).try_buffered(JOBS_AT_ONCE);
         let slices = first_slices.map_ok(move |(first, rest)| {
             let start = start.clone();

@@ -1,54 +1,65 @@
-//! Who makes a call, and what they may do.
+//! One call: what it may do, the memory that it holds, and when it must end.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use futures_util::{Stream, StreamExt, stream};
-use tokio_util::sync::CancellationToken;
+use futures_util::{Stream, StreamExt, future::OptionFuture, stream};
+use tokio::time::{Instant, sleep_until};
 
-use crate::model::{Error, Pattern, Reason, Result, SeriesName, quoted};
+use super::{Principal, tokens::Right};
+use crate::{
+    budget::{Account, MemoryClass, Reservation},
+    model::{Error, Pattern, Reason, Result, SeriesName, limits, quoted},
+};
 
-/// Each right includes those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Right {
-    Read,
-    Write,
-    Admin,
-}
-
-impl Right {
-    pub(super) const fn as_str(self) -> &'static str {
-        match self {
-            Self::Read => "read",
-            Self::Write => "write",
-            Self::Admin => "admin",
-        }
-    }
-}
-
-/// Rights, each over the series that match a pattern. The default has none.
-#[derive(Clone, Default)]
-pub(crate) struct Rights(pub(super) Arc<[(Right, Pattern)]>);
-
-impl Rights {
-    pub(crate) fn unlimited() -> Self {
-        Self([(Right::Admin, Pattern::everything())].into())
-    }
-}
-
-/// One call, as the operations see it. Cheap to clone.
+/// Cheap to clone. The call's memory is released with the last clone.
 #[derive(Clone)]
-pub(crate) struct Caller {
-    rights: Rights,
-    stopping: CancellationToken,
+pub(crate) struct Caller(Arc<CallState>);
+
+struct CallState {
+    principal: Principal,
+    deadline: Option<Instant>,
+    _open: Reservation,
+    /// For the requests that the transport has read and that the actor has not been given.
+    requests: Mutex<Reservation>,
+}
+
+impl Principal {
+    /// Refuses a call that the client's share of the memory has no room for.
+    pub(crate) fn start_call(self, deadline: Option<Instant>) -> Result<Caller> {
+        let _open = self.account.retain(limits::CALL_BYTES)?;
+        let requests = Mutex::new(self.account.empty(MemoryClass::Transient));
+        Ok(Caller(Arc::new(CallState { principal: self, deadline, _open, requests })))
+    }
 }
 
 impl Caller {
-    pub(crate) fn new(rights: Rights, stopping: CancellationToken) -> Self {
-        Self { rights, stopping }
+    pub(crate) fn account(&self) -> &Account {
+        &self.0.principal.account
+    }
+
+    /// A transport calls this before it decodes a request that takes about `bytes` to serve.
+    pub(crate) async fn reserve_for_request(&self, bytes: usize) -> Result<()> {
+        let more = self.reserve(bytes).await?;
+        self.0.requests.lock().expect("no holder panics").merge(more);
+        Ok(())
+    }
+
+    /// What was reserved for the requests so far, to go along with them.
+    pub(super) fn take_request_memory(&self) -> Reservation {
+        self.0.requests.lock().expect("no holder panics").take()
+    }
+
+    /// Waits for memory to work in.
+    pub(super) fn reserve(
+        &self,
+        bytes: usize,
+    ) -> impl Future<Output = Result<Reservation>> + use<> {
+        let account = self.account().clone();
+        async move { account.reserve(MemoryClass::Transient, bytes).await }
     }
 
     pub(super) fn may(&self, wanted: Right, series: &SeriesName) -> bool {
-        let mut grants = self.rights.0.iter();
+        let mut grants = self.0.principal.grants.iter();
         grants.any(|(right, pattern)| *right >= wanted && pattern.matches(series.as_str()))
     }
 
@@ -63,7 +74,7 @@ impl Caller {
     }
 
     pub(super) fn check_admin_of_all(&self) -> Result<()> {
-        if self.rights.0.contains(&(Right::Admin, Pattern::everything())) {
+        if self.0.principal.grants.contains(&(Right::Admin, Pattern::everything())) {
             return Ok(());
         }
         Err(Error::new(Reason::PermissionDenied, "the token has no admin right over every series"))
@@ -71,8 +82,12 @@ impl Caller {
 
     /// Completes, with the reason, when a streaming call must end.
     pub(super) async fn cancelled(self) -> Error {
-        self.stopping.cancelled().await;
-        Error::stopping()
+        let deadline = OptionFuture::from(self.0.deadline.map(|at| Box::pin(sleep_until(at))));
+        tokio::select! {
+            biased;
+            error = self.0.principal.revocation.wait() => error,
+            Some(()) = deadline => Error::deadline_exceeded(),
+        }
     }
 
     /// `items`, cut short with an error if the call is [cancelled](Self::cancelled).

@@ -2,6 +2,7 @@
 //! actor. A transport only decodes a request, calls [`Api`] and encodes the result.
 
 mod assessment;
+mod auth;
 mod caller;
 mod counts;
 mod observe;
@@ -11,25 +12,30 @@ mod tokens;
 use std::sync::Arc;
 
 pub(crate) use assessment::EncodedLen;
-pub(crate) use caller::{Caller, Rights};
+pub(crate) use auth::{Authenticator, Principal};
+pub(crate) use caller::Caller;
 pub(crate) use counts::Readings;
-pub(crate) use observe::Permit;
-pub(crate) use tokens::Tokens;
-use tokio::sync::Semaphore;
+pub(crate) use tokens::TokenFile;
+use tokio_util::sync::CancellationToken;
 
-use crate::{actor::Handle, metrics::Metrics};
+use crate::{actor::Handle, budget::Budget, metrics::Metrics};
 
 /// Cheap to clone.
 #[derive(Clone)]
 pub(crate) struct Api {
     actor: Handle,
+    pub(crate) auth: Arc<Authenticator>,
     pub(crate) metrics: Arc<Metrics>,
-    streams: Arc<Semaphore>,
 }
 
 impl Api {
-    /// Up to `streams` may be open.
-    pub(crate) fn new(actor: Handle, metrics: Arc<Metrics>, streams: usize) -> Self {
-        Self { actor, metrics, streams: Arc::new(Semaphore::new(streams)) }
+    /// Streams end with `UNAVAILABLE` once `stopping` is cancelled.
+    pub(crate) fn new(
+        actor: Handle,
+        budget: Arc<Budget>,
+        metrics: Arc<Metrics>,
+        stopping: CancellationToken,
+    ) -> Self {
+        Self { actor, auth: Authenticator::new(budget, stopping).into(), metrics }
     }
 }

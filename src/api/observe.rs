@@ -5,17 +5,19 @@
 //! between the two is short, so a client that does not read its replies soon stops being read.
 
 use std::{
-    any::Any,
     future::poll_fn,
     pin::{Pin, pin},
-    sync::{Arc, Mutex},
     task::{Context, Poll},
+    time::Duration,
 };
 
-use futures_util::{Stream, StreamExt, stream};
-use tokio::sync::{mpsc, oneshot};
+use futures_util::{FutureExt, Stream, StreamExt, TryFutureExt, future::ready, stream};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::timeout,
+};
 
-use super::{Api, Caller, caller::Right};
+use super::{Api, Caller, tokens::Right};
 use crate::{
     actor::{BatchResult, Handle, StreamHandle},
     metrics::GaugeGuard,
@@ -24,20 +26,10 @@ use crate::{
 
 /// A batch ends once it holds this many readings and queries.
 const BATCH_ITEMS: usize = 1_024;
+/// A stream that is not read for this long is taken to have a backlog in the transport's buffers.
+const BACKLOG_DELAY: Duration = Duration::from_secs(1);
 
-/// A call's permit to decode a large message, if it has one.
-#[derive(Clone, Default)]
-pub(crate) struct Permit(Arc<Mutex<Option<Box<dyn Any + Send>>>>);
-
-impl Permit {
-    pub(crate) fn hold(&self, permit: impl Any + Send) {
-        *self.0.lock().expect("no holder panics") = Some(Box::new(permit));
-    }
-
-    pub(crate) fn release(&self) {
-        self.0.lock().expect("no holder panics").take();
-    }
-}
+type ResultQueue = mpsc::Sender<oneshot::Receiver<BatchResult>>;
 
 impl Api {
     /// An error, whether among `requests` or caused by one of them, comes after the replies to all
@@ -45,96 +37,99 @@ impl Api {
     pub(crate) fn observe<S: Stream<Item = Result<Request>> + Send + 'static>(
         &self,
         caller: Caller,
-        permit: Permit,
         requests: S,
-    ) -> Result<impl Stream<Item = Result<Reply>> + use<S>> {
-        let busy = |_| Error::new(Reason::Busy, "the server has as many streams open as it takes");
-        let place = self.streams.clone().try_acquire_owned().map_err(busy)?;
-        let counted = GaugeGuard::new(&self.metrics.streams, 1);
-        // One more slot is kept for the error that may end the stream.
-        let (queue, results) = mpsc::channel(limits::BATCHES_PER_STREAM + 1);
-        let last_slot = queue.clone().try_reserve_owned().expect("the channel is new");
-        let mut batcher = Batcher {
+    ) -> impl Stream<Item = Result<Reply>> + use<S> {
+        let (queue, results) = mpsc::channel(limits::BATCHES_PER_STREAM);
+        let batcher = Batcher {
             actor: self.actor.clone(),
-            caller: caller.clone(),
-            permit,
+            caller,
             stream: None,
+            next_result: None,
             write_check: Ok(()),
             request_count: 0,
         };
-        tokio::spawn(async move {
-            let ending = tokio::select! {
-                biased;
-                ending = batcher.run(requests, &queue) => ending,
-                error = caller.cancelled() => Err(error),
-                () = queue.closed() => Ok(()),
-            };
-            batcher.permit.release();
-            drop((place, counted));
-            if let Err(error) = ending {
-                let (sender, receiver) = oneshot::channel();
-                sender.send(error.into()).ok();
-                last_slot.send(receiver);
-            }
-        });
-        let answered = stream::try_unfold((results, self.actor.clone(), 0), answer_next);
-        Ok(answered.flat_map(|answered| {
-            let (replies, error) = answered.unwrap_or_else(|error| (Vec::new(), Some(error)));
-            stream::iter(replies.into_iter().map(Ok).chain(error.map(Err)))
-        }))
+        let open = GaugeGuard::new(&self.metrics.streams, 1);
+        let ending = tokio::spawn(batcher.run_until_cancelled(requests, queue, open));
+        let ending =
+            ending.unwrap_or_else(|_| Err(Error::new(Reason::Internal, "the call failed")));
+        let replies = stream::unfold((results, self.actor.clone(), 0), answer_next).flatten();
+        replies.chain(ending.into_stream().filter_map(|ending| ready(ending.err().map(Err))))
     }
 }
 
 /// The results to come, the actor that may have to answer their queries, and the stream's r.
 type ReplyState = (mpsc::Receiver<oneshot::Receiver<BatchResult>>, Handle, u64);
 
-/// The replies to the next batch, and the error after them.
+/// The replies to the next batch, and any error after them.
 async fn answer_next(
     (mut results, actor, mut r): ReplyState,
-) -> Result<Option<((Vec<Reply>, Option<Error>), ReplyState)>> {
-    let Some(receiver) = results.recv().await else { return Ok(None) };
-    let BatchResult { replies, error } = BatchResult::receive(receiver).await;
-    let (replies, r) =
-        actor.compute(replies.query_count(), move || (replies.answer(&mut r), r)).await?;
-    Ok(Some(((replies, error), (results, actor, r))))
+) -> Option<(impl Stream<Item = Result<Reply>>, ReplyState)> {
+    let BatchResult { replies, error, memory } = BatchResult::receive(results.recv().await?).await;
+    let answered = actor.compute(replies.query_count(), move || (replies.answer(&mut r), r, error));
+    let (replies, r, error) = answered.await.unwrap_or_else(|error| (Vec::new(), 0, Some(error)));
+    let replies = replies.into_iter().map(Ok).chain(error.map(Err)).inspect(move |_| {
+        let _until_all_are_encoded = &memory;
+    });
+    Some((stream::iter(replies), (results, actor, r)))
 }
 
 /// Checks a stream's requests, and sends them to the actor in batches.
 struct Batcher {
     actor: Handle,
     caller: Caller,
-    permit: Permit,
     /// Attached by the first request.
     stream: Option<StreamHandle>,
+    /// The reply stream already waits for this result, so a request wakes only the actor.
+    next_result: Option<oneshot::Sender<BatchResult>>,
     /// An error if the caller may only ask about the series.
     write_check: Result<()>,
     request_count: u64,
 }
 
 impl Batcher {
+    async fn run_until_cancelled(
+        mut self,
+        requests: impl Stream<Item = Result<Request>>,
+        queue: ResultQueue,
+        _open: GaugeGuard,
+    ) -> Result<()> {
+        // Cancellation is looked at first, or a client that never pauses would never see it.
+        let ending = tokio::select! {
+            biased;
+            error = self.caller.clone().cancelled() => Err(error),
+            ending = self.run(requests, &queue) => ending,
+            () = queue.closed() => Ok(()),
+        };
+        self.next_result.map(|unused| unused.send(BatchResult::default()));
+        ending
+    }
+
     async fn run(
         &mut self,
         requests: impl Stream<Item = Result<Request>>,
-        queue: &mpsc::Sender<oneshot::Receiver<BatchResult>>,
+        queue: &ResultQueue,
     ) -> Result<()> {
         let mut requests = pin!(requests);
-        while let Ok(slot) = queue.reserve().await {
-            // The reply stream waits for the response from now on, so a request wakes only the actor.
+        loop {
             let (sender, receiver) = oneshot::channel();
-            slot.send(receiver);
+            let mut queued = pin!(queue.send(receiver));
+            if timeout(BACKLOG_DELAY, &mut queued).await.is_err() {
+                let _backlog = self.caller.account().retain(limits::BACKLOG_BYTES)?;
+                queued.await.ok();
+            }
+            self.next_result = Some(sender);
             let mut batch = Vec::new();
             let is_open =
                 poll_fn(|context| self.fill(&mut batch, requests.as_mut(), context)).await;
-            match self.stream.as_ref().filter(|_| !batch.is_empty()) {
-                Some(stream) => stream.send(batch, sender).await,
-                None => drop(sender.send(BatchResult::default())),
+            if let Some(stream) = &self.stream
+                && let Some(sender) = self.next_result.take_if(|_| !batch.is_empty())
+            {
+                stream.send(batch, self.caller.take_request_memory(), sender);
             }
-            self.permit.release();
             if !is_open? {
-                break;
+                return Ok(());
             }
         }
-        Ok(())
     }
 
     /// Waits for one request, and takes along those that are ready after it. Tells whether more
@@ -168,13 +163,17 @@ impl Batcher {
                 self.caller.check(Right::Read, &open.series)?;
                 self.write_check = self.caller.check(Right::Write, &open.series);
                 let series = Some(open.series.clone());
-                self.stream = Some(self.actor.attach(series, open.options.clone()));
+                self.stream =
+                    Some(self.actor.attach(series, open.options.clone(), self.caller.account()));
             }
             (Request::Open(_), Some(_)) => {
                 let message = "only the first request of a stream may be an Open";
                 return Err(Error::new(Reason::InvalidRequest, message));
             }
-            (_, None) => self.stream = Some(self.actor.attach(None, SessionOptions::default())),
+            (_, None) => {
+                self.stream =
+                    Some(self.actor.attach(None, SessionOptions::default(), self.caller.account()))
+            }
             (_, Some(_)) if request.reading_count() > 0 => self.write_check.clone()?,
             (_, Some(_)) => {}
         }

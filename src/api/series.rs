@@ -5,7 +5,7 @@ use std::pin::pin;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use tokio::sync::oneshot;
 
-use super::{Api, Caller, caller::Right};
+use super::{Api, Caller, tokens::Right};
 use crate::{
     actor::BatchResult,
     model::{
@@ -18,14 +18,19 @@ use crate::{
 
 /// A piece of a backup ends with the record that takes it past this.
 const BACKUP_PIECE_BYTES: usize = 256 << 10;
+/// The memory that it takes to make and encode such a piece, or a slice of a series.
+const PIECE_MEMORY_BYTES: usize = 48 * limits::READINGS_PER_SLICE;
+/// The same for the description of one series.
+const INFO_MEMORY_BYTES: usize = 1 << 10;
 
 impl Api {
     /// Returns the series' length once the burst is on disk.
     pub(crate) async fn append(&self, caller: &Caller, open: Open, burst: Burst) -> Result<usize> {
         caller.check(Right::Write, &open.series)?;
         let (sender, receiver) = oneshot::channel();
-        let stream = self.actor.attach(Some(open.series), open.options);
-        stream.send(vec![Request::Burst(burst.into()), Request::Length], sender).await;
+        let stream = self.actor.attach(Some(open.series), open.options, caller.account());
+        let requests = vec![Request::Burst(burst.into()), Request::Length];
+        stream.send(requests, caller.take_request_memory(), sender);
         let result = BatchResult::receive(receiver).await;
         match (result.error, result.replies.answer(&mut 0).first()) {
             (None, Some(&Reply::Opened { len, .. })) => Ok(len),
@@ -48,6 +53,7 @@ impl Api {
         size: usize,
     ) -> Result<(Vec<SeriesInfo>, bool)> {
         let size = size.min(limits::PAGE_SERIES);
+        let _memory = caller.reserve(size * INFO_MEMORY_BYTES).await?;
         let (mut pages, mut found) =
             (pin!(self.scan(caller, pattern, after, size + 1)), Vec::new());
         while found.len() <= size
@@ -70,15 +76,15 @@ impl Api {
         let slices = range.clone().step_by(limits::READINGS_PER_SLICE).map(move |start| {
             let range = start..range.end.min(start + limits::READINGS_PER_SLICE);
             let (readings, times) = (series.readings(range.clone()), series.times(range));
-            Ok(SeriesSlice { first_position: start as u64 + 1, readings, times })
+            SeriesSlice { first_position: start as u64 + 1, readings, times }
         });
-        Ok(caller.until_cancelled(stream::iter(slices)))
+        Ok(paced(caller, stream::iter(slices)))
     }
 
     /// Returns once the deletion is on disk.
     pub(crate) async fn delete(&self, caller: &Caller, name: SeriesName) -> Result<()> {
         caller.check(Right::Admin, &name)?;
-        self.actor.delete(name.clone()).await?;
+        self.actor.delete(name.clone(), caller.take_request_memory()).await?;
         tracing::info!(series = name.as_str(), "deleted");
         Ok(())
     }
@@ -100,7 +106,7 @@ impl Api {
             }
             Some((piece, Some(records)))
         });
-        Ok(caller.until_cancelled(pieces.map(Ok)))
+        Ok(paced(caller, pieces))
     }
 
     /// The committed version of a series.
@@ -129,4 +135,15 @@ impl Api {
             }
         })
     }
+}
+
+/// Makes each piece only when the caller's share of the memory has room for it. A piece that is not
+/// sent yet counts in that share, so a caller who does not read soon gets no more.
+fn paced<T>(caller: Caller, pieces: impl Stream<Item = T>) -> impl Stream<Item = Result<T>> {
+    let paced =
+        stream::try_unfold((Box::pin(pieces), caller.clone()), |(mut pieces, caller)| async {
+            let _memory = caller.reserve(PIECE_MEMORY_BYTES).await?;
+            Ok(pieces.next().await.map(|piece| (piece, (pieces, caller))))
+        });
+    caller.until_cancelled(paced)
 }

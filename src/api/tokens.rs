@@ -1,63 +1,67 @@
-//! Bearer tokens, and the rights that a file gives them.
+//! The file that gives bearer tokens their rights.
 
-use std::{collections::HashMap, fs, path::Path};
+use std::collections::HashMap;
 
-use http::{HeaderMap, header::AUTHORIZATION};
 use ring::digest::{SHA256, digest};
 
-use super::caller::{Right, Rights};
-use crate::model::{Error, Pattern, Reason, Result, limits};
+use crate::model::{Pattern, limits};
 
-/// Holds only hashes: the time of a look-up says nothing of a token, and none can be logged.
-pub(crate) struct Tokens(HashMap<Hash, Rights>);
+/// Each right includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Right {
+    Read,
+    Write,
+    Admin,
+}
 
-type Hash = [u8; 32];
+impl Right {
+    pub(super) const fn as_str(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Write => "write",
+            Self::Admin => "admin",
+        }
+    }
+}
 
-fn hash(token: &[u8]) -> Hash {
+/// A right over the series that match a pattern.
+pub(super) type Grant = (Right, Pattern);
+
+/// Only hashes are kept: the time of a look-up says nothing of a token, and none can be logged.
+pub(super) type TokenHash = [u8; 32];
+
+pub(super) fn hash(token: &[u8]) -> TokenHash {
     digest(&SHA256, token).as_ref().try_into().expect("SHA-256 has 32 bytes")
 }
 
-impl Tokens {
-    pub(crate) fn load(path: &Path) -> Result<Self> {
-        let text = fs::read_to_string(path).map_err(|error| error.to_string());
-        let tokens = text.and_then(|text| Self::parse(&text));
-        tokens.map_err(|fault| {
-            Error::new(Reason::InvalidSetup, format!("{}: {fault}", path.display()))
-        })
-    }
+pub(crate) struct TokenFile(pub(super) HashMap<TokenHash, Vec<Grant>>);
 
-    fn parse(text: &str) -> Result<Self, String> {
-        let mut grants: HashMap<Hash, Vec<_>> = HashMap::new();
+impl TokenFile {
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
+        let mut grants: HashMap<TokenHash, Vec<_>> = HashMap::new();
         for (at, line) in text.trim_start_matches('\u{feff}').lines().map(str::trim).enumerate() {
             if !line.is_empty() && !line.starts_with('#') {
                 let (token, grant) =
                     parse_line(line).map_err(|e| format!("line {}: {e}", at + 1))?;
+                if line.split_whitespace().skip(2).any(|word| word.starts_with('#')) {
+                    tracing::warn!(
+                        "line {} of the token file: the # and all after it are part of the pattern; \
+                         a comment needs a line of its own",
+                        at + 1
+                    );
+                }
                 grants.entry(token).or_default().push(grant);
             }
         }
         if grants.is_empty() {
             return Err("the file has no tokens".into());
         }
-        Ok(Self(grants.into_iter().map(|(token, grants)| (token, Rights(grants.into()))).collect()))
-    }
-
-    pub(crate) fn rights(&self, headers: &HeaderMap) -> Result<Rights> {
-        let header = headers.get(AUTHORIZATION).map(|value| value.as_bytes());
-        let fault = match header.and_then(|header| header.split_at_checked("bearer ".len())) {
-            Some((scheme, token)) if scheme.eq_ignore_ascii_case(b"bearer ") => {
-                match self.0.get(&hash(token.trim_ascii())) {
-                    Some(rights) => return Ok(rights.clone()),
-                    None => "the server does not know this token",
-                }
-            }
-            _ => "the server needs a bearer token",
-        };
-        Err(Error::new(Reason::Unauthenticated, fault))
+        Ok(Self(grants))
     }
 }
 
 /// No error quotes the line, since any part of it could be the token.
-fn parse_line(line: &str) -> Result<(Hash, (Right, Pattern)), String> {
+fn parse_line(line: &str) -> Result<(TokenHash, Grant), String> {
     let fields = line.split_once(char::is_whitespace).and_then(|(token, rest)| {
         Some((token, rest.trim_start().split_once(char::is_whitespace)?))
     });
@@ -88,7 +92,7 @@ mod tests {
             "read 0123456789abcdef *",
             "0123456789abcdef 0123456789abcdef *",
         ] {
-            let fault = Tokens::parse(&format!("# sensors\r\n\r\n{line}\r\n")).err().unwrap();
+            let fault = TokenFile::parse(&format!("# sensors\r\n\r\n{line}\r\n")).err().unwrap();
             assert!(fault.starts_with("line 3: ") && !fault.contains("0123"), "{fault}");
         }
     }

@@ -13,12 +13,13 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 
 use super::{Failure, connect::DEFAULT_ADDRESS, quantity};
 use crate::{
-    api::Tokens,
-    model::{Reason, limits::Memory},
-    server::{self, Config},
+    model::{Reason, limits::LEAST_MEMORY_BYTES},
+    server::{self, Config, Credentials},
 };
 
 /// Run the service
+///
+/// SIGHUP makes it read the tokens and the certificate again. SIGTERM or SIGINT stops it.
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The address to listen on
@@ -32,7 +33,7 @@ pub(super) struct Args {
     in_memory: bool,
     /// The memory that the process is to stay within, such as 512M or 4G
     ///
-    /// New readings are refused once series and streams take about two thirds of it. The default
+    /// New readings are refused once the stored series take about two thirds of it. The default
     /// is the machine's memory, or the limit of the process's control group.
     #[arg(long, value_name = "SIZE", env = "EXCEED_MAX_MEMORY", value_parser = quantity::bytes)]
     max_memory: Option<usize>,
@@ -99,25 +100,25 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
             args.listen
         )));
     }
-    if args.max_memory.is_some_and(|bytes| bytes < Memory::LEAST_BYTES) {
+    if args.max_memory.is_some_and(|bytes| bytes < LEAST_MEMORY_BYTES) {
         return Err(Failure::usage(format!(
             "--max-memory must be at least {}M",
-            Memory::LEAST_BYTES >> 20
+            LEAST_MEMORY_BYTES >> 20
         )));
     }
-    let tls = args.tls_cert.zip(args.tls_key);
     let config = Config {
         listen: args.listen,
         metrics_listen: args.metrics_listen,
         data: Some(args.data).filter(|_| !args.in_memory),
         memory_bytes: args.max_memory.unwrap_or_else(server::default_memory_bytes),
-        tls: tls.map(|(certificate, key)| server::load_tls(&certificate, &key)).transpose()?,
-        tokens: args.tokens.as_deref().map(Tokens::load).transpose()?,
+        credentials: Credentials::new(args.tls_cert.zip(args.tls_key), args.tokens),
     };
     start_log(args.log_format, args.log_level);
-    let stop =
-        stop_signal().map_err(|error| Failure::refused(format!("cannot take signals: {error}")))?;
-    server::serve(config, stop).await.map_err(|error| match args.log_format {
+    let no_signals = |error| Failure::refused(format!("cannot take signals: {error}"));
+    let stop = stop_signal().map_err(no_signals)?;
+    let mut hangups = signal(SignalKind::hangup()).map_err(no_signals)?;
+    let reloads = futures_util::stream::poll_fn(move |context| hangups.poll_recv(context));
+    server::serve(config, stop, reloads).await.map_err(|error| match args.log_format {
         LogFormat::Json if error.reason() != Reason::InvalidSetup => {
             tracing::error!("{error}");
             Failure::SILENT

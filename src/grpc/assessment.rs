@@ -62,7 +62,7 @@ impl AssessmentService for Handlers {
         &self,
         call: Request<proto::ListNormsRequest>,
     ) -> RpcResult<proto::ListNormsResponse> {
-        handle(call, |_caller, request| async move {
+        handle(call, |_, request| async move {
             let chosen = parse(&request, |it| wire::parse_norms(&it.norms))?;
             let norms = if chosen.is_empty() { assess::catalogue() } else { &chosen };
             let norms = norms.iter().map(|norm| wire::encode_norm(norm)).collect();

@@ -1,213 +1,162 @@
-//! Follows the gRPC framing of a request body, to bound the memory of large messages.
+//! Reads a request body message by message, and reserves memory for each before it is decoded.
 //!
-//! An oversized message is refused at its header. A large one may arrive as slowly as it likes,
-//! but its last bytes are held back until it has a permit, since it decodes to many times its size.
+//! A message that is still arriving holds only its own bytes, so a slow or stalled sender delays
+//! nobody else. tonic is given whole, uncompressed messages.
 
 use std::{
-    pin::Pin,
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicUsize, Ordering},
-    },
-    task::{Context, Poll, Waker, ready},
+    io::Read,
+    pin::{Pin, pin},
 };
 
 use bytes::Bytes;
-use http_body::{Body, Frame};
+use flate2::read::MultiGzDecoder;
+use futures_util::{StreamExt, TryStreamExt, future::poll_immediate, stream};
+use http_body::Frame;
+use http_body_util::{BodyDataStream, BodyExt, StreamBody};
 use hyper::body::Incoming;
-use tonic::Status;
+use tokio::time::timeout;
+use tonic::{Status, body::Body};
 
+use super::estimate::{self, Method};
 use crate::{
-    api::Permit,
-    model::{
-        Error, Reason, Result,
-        limits::{self, Memory},
-    },
+    api::Caller,
+    budget::{MemoryClass, Reservation},
+    model::{Error, Reason, Result, limits},
+    wire::{invalid, without_stalling},
 };
 
 /// A compression flag, and the message's length in four bytes.
 const HEADER_BYTES: usize = 5;
+/// The memory of a stream's window when it is full of frames of a usual size.
+const WINDOW_BYTES: usize = 2 * limits::STREAM_WINDOW as usize;
 
-pub(super) struct LargeMessages {
-    /// Not a semaphore, which would hand a permit to a waiter that is no longer being polled.
-    permits: Mutex<(usize, Vec<Waker>)>,
-    arriving_bytes: AtomicUsize,
-    most_arriving_bytes: usize,
+pub(super) struct MessageReader {
+    frames: stream::Peekable<BodyDataStream<Incoming>>,
+    /// What is left of the last frame.
+    unread: Bytes,
+    method: Method,
+    is_gzip: bool,
+    caller: Caller,
+    /// Follows the longest message so far, since tonic keeps a buffer of that size.
+    buffer: Reservation,
 }
 
-struct HeldPermit(Arc<LargeMessages>);
+impl MessageReader {
+    pub(super) fn new(body: Incoming, method: Method, is_gzip: bool, caller: Caller) -> Self {
+        let buffer = caller.account().empty(MemoryClass::Retained);
+        let (frames, unread) = (body.into_data_stream().peekable(), Bytes::new());
+        Self { frames, unread, method, is_gzip, caller, buffer }
+    }
 
-impl LargeMessages {
-    pub(super) fn new(memory: Memory) -> Self {
-        Self {
-            permits: Mutex::new((memory.large_messages, Vec::new())),
-            arriving_bytes: AtomicUsize::new(0),
-            most_arriving_bytes: memory.arriving_bytes,
+    pub(super) fn into_body(self) -> Body {
+        let messages = stream::try_unfold(Box::new(self), |mut reader| async move {
+            Ok(reader.next().await?.map(|bytes| (Frame::data(bytes), reader)))
+        });
+        Body::new(StreamBody::new(messages.map_err(Error::into_status)))
+    }
+
+    /// One or more whole messages, with their headers.
+    async fn next(&mut self) -> Result<Option<Bytes>> {
+        // A stream may be idle between messages for as long as it likes.
+        if !self.fill(!self.method.is_client_streaming()).await? {
+            return Ok(None);
         }
-    }
-
-    fn poll_permit(self: &Arc<Self>, context: &Context<'_>) -> Poll<HeldPermit> {
-        let (free, waiting) = &mut *self.permits.lock().expect("no holder panics");
-        if *free == 0 {
-            waiting.push(context.waker().clone());
-            return Poll::Pending;
-        }
-        *free -= 1;
-        Poll::Ready(HeldPermit(self.clone()))
-    }
-}
-
-impl Drop for HeldPermit {
-    fn drop(&mut self) {
-        let (free, waiting) = &mut *self.0.permits.lock().expect("no holder panics");
-        *free += 1;
-        waiting.drain(..).for_each(Waker::wake);
-    }
-}
-
-pub(super) struct BodyLimit {
-    body: Incoming,
-    /// Without it only small messages are taken.
-    large: Option<Arc<LargeMessages>>,
-    permit: Permit,
-    header_seen: usize,
-    /// The length of the message under way, and how much of it is still to come.
-    length: u32,
-    left: usize,
-    /// This body's share of [`LargeMessages::arriving_bytes`].
-    arriving_bytes: usize,
-    /// Bytes that end a large message.
-    held: Option<Bytes>,
-    /// Comes after the bytes before the fault are delivered.
-    refusal: Option<Error>,
-}
-
-impl BodyLimit {
-    pub(super) fn new(body: Incoming, large: Option<Arc<LargeMessages>>, permit: Permit) -> Self {
-        let (held, refusal) = (None, None);
-        Self {
-            body,
-            large,
-            permit,
-            header_seen: 0,
-            length: 0,
-            left: 0,
-            arriving_bytes: 0,
-            held,
-            refusal,
-        }
-    }
-
-    /// Walks over the messages in `data`, cutting it short at a fault. Tells whether a large
-    /// message ends in it.
-    fn follow(&mut self, data: &mut Bytes) -> bool {
-        let (mut at, mut ends_large) = (0, false);
-        while at < data.len() {
-            let step = if self.left > 0 {
-                self.in_message(data.len() - at)
-            } else {
-                self.in_header(&data[at..])
-            };
-            match step {
-                Ok(bytes) => at += bytes,
-                Err(refusal) => {
-                    self.refusal = Some(refusal);
-                    data.truncate(at);
-                    break;
-                }
-            }
-            ends_large |= self.left == 0 && self.arriving_bytes > 0;
-        }
-        ends_large
-    }
-
-    /// Takes a whole header, or one byte of a split one.
-    fn in_header(&mut self, bytes: &[u8]) -> Result<usize> {
-        let taken = match *bytes {
-            [_, a, b, c, d, ..] if self.header_seen == 0 => {
-                self.length = u32::from_be_bytes([a, b, c, d]);
-                HEADER_BYTES
-            }
-            _ => {
-                self.length = self.length << 8 | u32::from(bytes[0]);
-                1
-            }
+        let (messages, bytes) = match plain_messages_len(&self.unread) {
+            0 => Box::pin(self.assemble()).await?,
+            len => (self.unread.split_to(len), len * estimate::BYTES_PER_NUMBER),
         };
-        self.header_seen = (self.header_seen + taken) % HEADER_BYTES;
-        if self.header_seen == 0 {
-            let limit = if self.large.is_some() {
-                limits::MESSAGE_BYTES
-            } else {
-                limits::SMALL_MESSAGE_BYTES
+        // tonic waits for the end of such a request, and must not hold the decoded message meanwhile.
+        if !self.method.is_client_streaming() {
+            self.fill(true).await?;
+        }
+        let mut reserving = pin!(self.caller.reserve_for_request(bytes));
+        if let Some(reserved) = poll_immediate(&mut reserving).await {
+            return reserved.map(|()| Some(messages));
+        }
+        // A client that sends ahead fills its HTTP/2 window while this waits.
+        if let Some(Some(_)) = poll_immediate(Pin::new(&mut self.frames).peek()).await {
+            self.buffer.try_grow_to(WINDOW_BYTES)?;
+        }
+        reserving.await?;
+        Ok(Some(messages))
+    }
+
+    /// Waits until some bytes are unread. Returns false at the end of the body.
+    async fn fill(&mut self, may_time_out: bool) -> Result<bool> {
+        while self.unread.is_empty() {
+            let frame = match may_time_out {
+                true => Box::pin(timeout(limits::STALL, self.frames.next()))
+                    .await
+                    .map_err(|_| stalled())?,
+                false => self.frames.next().await,
             };
-            limits::check(self.length as usize, limit, "bytes in one message")?;
-            self.left = self.length as usize;
+            let Some(frame) = frame else { return Ok(false) };
+            self.unread =
+                frame.map_err(|error| Error::from_status(Status::from_error(error.into())))?;
         }
-        Ok(taken)
+        Ok(true)
     }
 
-    fn in_message(&mut self, available: usize) -> Result<usize> {
-        let taken = self.left.min(available);
-        if let Some(large) =
-            self.large.as_ref().filter(|_| self.length as usize > limits::SMALL_MESSAGE_BYTES)
-        {
-            self.arriving_bytes += taken;
-            if large.arriving_bytes.fetch_add(taken, Ordering::Relaxed) > large.most_arriving_bytes
-            {
-                return Err(Error::new(
-                    Reason::Busy,
-                    "too many large messages are arriving at once",
-                ));
+    /// A message that is compressed or spans frames, and the memory that serving it takes.
+    async fn assemble(&mut self) -> Result<(Bytes, usize)> {
+        let (mut message, limit) = (Vec::new(), self.method.message_limit());
+        self.read_to(&mut message, HEADER_BYTES).await?;
+        let (is_compressed, len) = header(&message).expect("a header was read");
+        limits::check(len, limit, "bytes in one message")?;
+        self.read_to(&mut message, HEADER_BYTES + len).await?;
+        if is_compressed && self.is_gzip {
+            message = without_stalling(64 * len, || inflate(&message[HEADER_BYTES..], limit))?;
+            self.buffer.try_grow_to(message.len())?;
+        }
+        let budget = self.caller.account().budget();
+        let bytes = estimate::request_bytes(&self.method, &message[HEADER_BYTES..], budget);
+        Ok((message.into(), bytes))
+    }
+
+    async fn read_to(&mut self, message: &mut Vec<u8>, len: usize) -> Result<()> {
+        // Pages take memory only once they are written.
+        message.reserve_exact(len - message.len());
+        while message.len() < len {
+            if !self.fill(true).await? {
+                return Err(Error::new(Reason::Unavailable, "the request ends inside a message"));
             }
+            let bytes = self.unread.split_to(self.unread.len().min(len - message.len()));
+            self.buffer.try_grow_to(message.len() + bytes.len())?;
+            message.extend_from_slice(&bytes);
         }
-        self.left -= taken;
-        Ok(taken)
-    }
-
-    fn forget_arrived(&mut self) {
-        if let Some(large) = &self.large {
-            large
-                .arriving_bytes
-                .fetch_sub(std::mem::take(&mut self.arriving_bytes), Ordering::Relaxed);
-        }
+        Ok(())
     }
 }
 
-impl Body for BodyLimit {
-    type Data = Bytes;
-    type Error = Status;
-
-    fn poll_frame(
-        self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
-        let this = self.get_mut();
-        loop {
-            if let (Some(large), Some(_)) = (&this.large, &this.held) {
-                this.permit.hold(ready!(large.poll_permit(context)));
-                this.forget_arrived();
-                return Poll::Ready(this.held.take().map(|data| Ok(Frame::data(data))));
-            }
-            if let Some(refusal) = this.refusal.take() {
-                return Poll::Ready(Some(Err(refusal.into_status())));
-            }
-            let frame = ready!(Pin::new(&mut this.body).poll_frame(context));
-            let frame = frame.transpose().map_err(|error| Status::from_error(error.into()))?;
-            let mut data = match frame.map(Frame::into_data) {
-                Some(Ok(data)) => data,
-                Some(Err(trailers)) => return Poll::Ready(Some(Ok(trailers))),
-                None => return Poll::Ready(None),
-            };
-            if !this.follow(&mut data) {
-                return Poll::Ready(Some(Ok(Frame::data(data))));
-            }
-            this.held = Some(data);
-        }
-    }
+fn stalled() -> Error {
+    let message = format!("the request stalled for {} s before its end", limits::STALL.as_secs());
+    Error::new(Reason::Unavailable, message)
 }
 
-impl Drop for BodyLimit {
-    fn drop(&mut self) {
-        self.forget_arrived();
+/// Whether the message is compressed, and its length.
+fn header(bytes: &[u8]) -> Option<(bool, usize)> {
+    let &[flag, a, b, c, d] = bytes.first_chunk()?;
+    Some((flag != 0, u32::from_be_bytes([a, b, c, d]) as usize))
+}
+
+/// How many of `bytes`, from the first, are whole uncompressed messages.
+fn plain_messages_len(bytes: &[u8]) -> usize {
+    let mut end = 0;
+    while let Some((false, len)) = header(&bytes[end..])
+        && HEADER_BYTES + len <= bytes.len() - end
+    {
+        end += HEADER_BYTES + len;
     }
+    end
+}
+
+/// tonic's own decompression would come too late to reserve memory for the result.
+fn inflate(compressed: &[u8], limit: usize) -> Result<Vec<u8>> {
+    let mut message = vec![0; HEADER_BYTES];
+    let inflated = MultiGzDecoder::new(compressed).take(limit as u64 + 1).read_to_end(&mut message);
+    let len =
+        inflated.map_err(|error| invalid(format!("the message is not valid gzip: {error}")))?;
+    limits::check(len, limit, "or more bytes in one decompressed message")?;
+    message[1..HEADER_BYTES].copy_from_slice(&(len as u32).to_be_bytes());
+    Ok(message)
 }

@@ -1,115 +1,143 @@
-//! What every call passes before its message is read: the token, and a place among the calls.
+//! What every call passes before its message is read: the token, the deadline and the memory budget.
 
-use std::{convert::Infallible, pin::Pin, sync::Arc};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use http::{Request, Response};
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use http::{HeaderMap, HeaderValue, Request, Response, header::AUTHORIZATION};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use tokio::sync::Semaphore;
-use tokio_util::sync::CancellationToken;
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, timeout_at},
+};
 use tonic::{Status, body::Body, service::Routes};
 use tower::ServiceExt;
 
-use super::body::{BodyLimit, LargeMessages};
+use super::{body::MessageReader, estimate::Method};
 use crate::{
-    api::{Caller, Permit, Rights, Tokens},
-    metrics::Metrics,
-    model::{
-        Error, Reason, Result,
-        limits::{self, Memory},
-    },
+    api::{Api, Principal},
+    budget::{MemoryClass, Reservation},
+    model::{Error, Reason, Result, limits},
     wire,
 };
 
-const OBSERVE: &str = "/exceed.v1.ExceedanceService/Observe";
-/// Probes and tools use these without a token. They tell nothing of the data.
-const OPEN_TO_ALL: [&str; 2] = ["/grpc.health.v1.Health/", "/grpc.reflection."];
+/// What h2 keeps for each frame that it has not sent, besides the frame.
+const FRAME_BYTES: usize = 256;
 
+/// Serves the calls of one connection.
 #[derive(Clone)]
-pub(crate) struct AuthLayer(Arc<Shared>);
+pub(crate) struct CallLayer(Arc<ConnectionState>);
 
-struct Shared {
+struct ConnectionState {
     routes: Routes,
-    tokens: Option<Tokens>,
-    calls: Arc<Semaphore>,
-    large_messages: Arc<LargeMessages>,
-    metrics: Arc<Metrics>,
-    stopping: CancellationToken,
+    api: Api,
+    /// Who the calls are from, if the server has no tokens.
+    anonymous: Principal,
+    streams: Arc<Semaphore>,
 }
 
-impl AuthLayer {
-    pub(crate) fn new(
-        routes: Routes,
-        tokens: Option<Tokens>,
-        memory: Memory,
-        metrics: Arc<Metrics>,
-        stopping: CancellationToken,
-    ) -> Self {
-        let calls = Arc::new(Semaphore::new(limits::CALLS));
-        let large_messages = Arc::new(LargeMessages::new(memory));
-        Self(Arc::new(Shared {
-            routes: routes.prepare(),
-            tokens,
-            calls,
-            large_messages,
-            metrics,
-            stopping,
-        }))
+impl CallLayer {
+    pub(crate) fn new(routes: Routes, api: Api) -> Self {
+        let streams = Arc::new(Semaphore::new(limits::STREAMS_PER_CONNECTION as usize));
+        Self(Arc::new(ConnectionState { routes, anonymous: api.auth.anonymous(), api, streams }))
     }
 }
 
-impl Shared {
-    async fn pass(&self, mut request: Request<Incoming>) -> Result<Response<Body>> {
-        let path = request.uri().path();
-        let open_to_all = OPEN_TO_ALL.iter().any(|prefix| path.starts_with(prefix));
-        let is_observe = path == OBSERVE;
-        let rights = match &self.tokens {
-            _ if open_to_all => Rights::default(),
-            Some(tokens) => tokens.rights(request.headers())?,
-            None => Rights::unlimited(),
-        };
-        let busy =
-            |_| Error::new(Reason::Busy, format!("the server has its {} calls", limits::CALLS));
-        let place = (!open_to_all && !is_observe).then(|| self.calls.clone().try_acquire_owned());
-        let place = place.transpose().map_err(busy)?;
-
-        let permit = Permit::default();
-        request.extensions_mut().insert(Caller::new(rights, self.stopping.clone()));
-        request.extensions_mut().insert(permit.clone());
-        // Callers without a token must not be able to take the permits.
-        let large = (!open_to_all).then(|| self.large_messages.clone());
-        let request = request.map(|body| BodyLimit::new(body, large, permit.clone()));
-        let Ok(response) = self.routes.clone().oneshot(request).await;
-        if !is_observe {
-            permit.release();
-        }
-        let Some(place) = place else { return Ok(response) };
-        // A streamed response keeps its place to the end.
-        Ok(response.map(|body| {
-            Body::new(body.map_err(move |error| {
-                let _held = &place;
-                error
-            }))
-        }))
-    }
-}
-
-impl hyper::service::Service<Request<Incoming>> for AuthLayer {
+impl hyper::service::Service<Request<Incoming>> for CallLayer {
     type Response = Response<Body>;
     type Error = Infallible;
-    type Future = Pin<Box<dyn Future<Output = Result<Response<Body>, Infallible>> + Send>>;
+    type Future = BoxFuture<'static, Result<Response<Body>, Infallible>>;
 
     fn call(&self, request: Request<Incoming>) -> Self::Future {
-        let shared = self.0.clone();
+        let connection = self.0.clone();
         Box::pin(async move {
-            let response =
-                shared.pass(request).await.unwrap_or_else(|e| e.into_status().into_http());
+            let response = connection.serve(request).await;
+            let mut response = response.unwrap_or_else(|error| error.into_status().into_http());
             // Errors that come after the headers are counted by the streams that send them.
             let status = Status::from_header_map(response.headers());
             if let Some(reason) = status.as_ref().and_then(wire::reason_of) {
-                shared.metrics.refused(reason);
+                connection.api.metrics.refused(reason);
             }
+            let encodings = HeaderValue::from_static("identity,gzip");
+            response.headers_mut().insert("grpc-accept-encoding", encodings);
             Ok(response)
         })
     }
+}
+
+impl ConnectionState {
+    async fn serve(&self, mut request: Request<Incoming>) -> Result<Response<Body>> {
+        let (method, headers) = (Method(request.uri().clone()), request.headers_mut());
+        let principal = match method.is_public() {
+            true => self.api.auth.public(),
+            false => self.api.auth.authenticate(bearer_token(headers), &self.anonymous)?,
+        };
+        // HTTP/2 would make a stream past its own limit wait in silence, perhaps for ever.
+        let permit = method.is_client_streaming().then(|| self.streams.clone().try_acquire_owned());
+        let permit = permit.transpose().map_err(|_| too_many_streams())?;
+        let deadline = timeout(headers).map(|timeout| Instant::now() + timeout);
+        let is_gzip = headers.get("grpc-encoding").is_some_and(|encoding| encoding == "gzip");
+        if is_gzip {
+            headers.remove("grpc-encoding");
+        }
+
+        let caller = principal.start_call(deadline)?;
+        let account = caller.account().clone();
+        request.extensions_mut().insert(caller.clone());
+        let request =
+            request.map(|body| MessageReader::new(body, method, is_gzip, caller).into_body());
+        let response = self.routes.clone().oneshot(request);
+        let Ok(response) = match deadline {
+            Some(at) => timeout_at(at, response).await.map_err(|_| Error::deadline_exceeded())?,
+            None => response.await,
+        };
+        let count_unsent = move |bytes: Bytes| {
+            let _while_the_call_lasts = &permit;
+            let mut memory = account.empty(MemoryClass::Transient);
+            memory.resize(FRAME_BYTES + bytes.len());
+            Bytes::from_owner(UnsentFrame { bytes, _memory: memory })
+        };
+        Ok(response
+            .map(|body| Body::new(body.map_frame(move |frame| frame.map_data(&count_unsent)))))
+    }
+}
+
+/// Part of a response. It counts in the budget until h2 has written it and drops it.
+struct UnsentFrame {
+    bytes: Bytes,
+    _memory: Reservation,
+}
+
+impl AsRef<[u8]> for UnsentFrame {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+fn too_many_streams() -> Error {
+    let most = limits::STREAMS_PER_CONNECTION;
+    Error::new(Reason::Busy, format!("this connection has its {most} streams; open another one"))
+}
+
+fn bearer_token(headers: &HeaderMap) -> Option<&[u8]> {
+    let (scheme, token) =
+        headers.get(AUTHORIZATION)?.as_bytes().split_at_checked("bearer ".len())?;
+    scheme.eq_ignore_ascii_case(b"bearer ").then_some(token.trim_ascii())
+}
+
+/// `grpc-timeout` is up to eight digits and a unit. A malformed one is ignored, as tonic does.
+fn timeout(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get("grpc-timeout")?.to_str().ok()?;
+    let (digits, unit) = text.split_at(text.len().checked_sub(1)?);
+    let unit = match unit {
+        "H" => Duration::from_hours(1),
+        "M" => Duration::from_mins(1),
+        "S" => Duration::from_secs(1),
+        "m" => Duration::from_millis(1),
+        "u" => Duration::from_micros(1),
+        "n" => Duration::from_nanos(1),
+        _ => return None,
+    };
+    Some(unit * digits.parse().ok()?)
 }

@@ -2,11 +2,12 @@
 
 mod assessment;
 mod body;
+mod estimate;
 mod layer;
 mod observe;
 
 use futures_util::{Stream, StreamExt, TryStreamExt, stream, stream::BoxStream};
-pub(crate) use layer::AuthLayer;
+pub(crate) use layer::CallLayer;
 use tonic::{Request, Response, Status, Streaming, service::Routes};
 
 use crate::{
@@ -36,14 +37,15 @@ struct Handlers(Api);
 type RpcResult<T> = Result<Response<T>, Status>;
 type RpcStream<T> = BoxStream<'static, Result<T, Status>>;
 
-/// Runs `handler` on a call's message, for the caller that [`AuthLayer`] found.
+/// Runs `handler` on a call's message, for the caller that [`CallLayer`] found.
 async fn handle<M, T, F>(call: Request<M>, handler: impl FnOnce(Caller, M) -> F) -> RpcResult<T>
 where
     F: Future<Output = Result<T>>,
 {
     let (_, mut extensions, message) = call.into_parts();
-    let caller = extensions.remove().expect("every call has passed the layer");
-    handler(caller, message).await.map(Response::new).map_err(Error::into_status)
+    // This clone holds the request's memory until the handler is done.
+    let caller: Caller = extensions.remove().expect("every call has passed the layer");
+    handler(caller.clone(), message).await.map(Response::new).map_err(Error::into_status)
 }
 
 impl Handlers {
@@ -69,9 +71,8 @@ impl ExceedanceService for Handlers {
         &self,
         call: Request<Streaming<proto::ObserveRequest>>,
     ) -> RpcResult<Self::ObserveStream> {
-        let permit = call.extensions().get().cloned().unwrap_or_default();
         handle(call, |caller, requests| async move {
-            Ok(self.respond(observe::start(&self.0, caller, permit, requests)?))
+            Ok(self.respond(observe::start(&self.0, caller, requests)))
         })
         .await
     }
@@ -115,7 +116,7 @@ impl ExceedanceService for Handlers {
         &self,
         call: Request<proto::CountMeansAboveRequest>,
     ) -> RpcResult<proto::CountMeansAboveResponse> {
-        handle(call, |_caller, request| async move {
+        handle(call, |_, request| async move {
             let (days, ranges) =
                 (wire::parse_days(request.days)?, wire::parse_ranges(request.ranges)?);
             let counts = self.0.count_means_above(days, request.threshold.parse()?, ranges).await?;

@@ -9,7 +9,7 @@ use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use tonic::Streaming;
 
 use crate::{
-    api::{Api, Caller, Permit},
+    api::{Api, Caller},
     model::{Error, Reading, Reply, Request, Result, limits},
     wire::{
         self,
@@ -23,13 +23,12 @@ type InvalidReadings = Arc<Mutex<VecDeque<proto::InvalidReading>>>;
 pub(super) fn start(
     api: &Api,
     caller: Caller,
-    permit: Permit,
     messages: Streaming<proto::ObserveRequest>,
-) -> Result<impl Stream<Item = Result<proto::ObserveResponse>> + use<>> {
+) -> impl Stream<Item = Result<proto::ObserveResponse>> + use<> {
     let mut parser = RequestParser::default();
     let invalid = parser.invalid.clone();
     let requests = messages.map(move |message| parser.parse(message.map_err(Error::from_status)?));
-    let replies = api.observe(caller, permit, requests)?.map_ok(move |reply| {
+    let replies = api.observe(caller, requests).map_ok(move |reply| {
         let mut reports = Vec::new();
         if let Reply::Ack { reading_count, .. } = reply {
             let mut invalid = invalid.lock().expect("no holder panics");
@@ -39,7 +38,7 @@ pub(super) fn start(
         let reports = reports.into_iter().map(|kind| proto::ObserveResponse { kind: Some(kind) });
         stream::iter(reports.chain([wire::encode_reply(reply)]).map(Ok))
     });
-    Ok(replies.try_flatten())
+    replies.try_flatten()
 }
 
 #[derive(Default)]

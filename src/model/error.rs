@@ -55,7 +55,7 @@ reasons! {
     SeriesChanged = "SERIES_CHANGED",
     /// The request is larger than a fixed limit allows.
     LimitExceeded = "LIMIT_EXCEEDED",
-    /// The server has as many streams or calls as it takes. Try again later.
+    /// The server has no room for more of this client's calls. Try again later.
     Busy = "BUSY",
     /// The server has reached its memory budget.
     MemoryFull = "MEMORY_FULL",
@@ -73,6 +73,8 @@ reasons! {
     Storage = "STORAGE",
     /// A fault in the server, or an error that this version does not know.
     Internal = "INTERNAL",
+    /// The call ran past the deadline that its caller set.
+    DeadlineExceeded = "DEADLINE_EXCEEDED",
 }
 
 /// A refusal: a stable [`Reason`], a message for people, and where the fault is.
@@ -101,6 +103,10 @@ impl Error {
 
     pub(crate) fn stopping() -> Self {
         Self::new(Reason::Unavailable, "the server is stopping")
+    }
+
+    pub(crate) fn deadline_exceeded() -> Self {
+        Self::new(Reason::DeadlineExceeded, "the call ran past its deadline")
     }
 
     pub(crate) fn disk_full() -> Self {

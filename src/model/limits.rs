@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use super::{Error, Reason, Result};
 
-/// The largest request message. It may decode to some 40 times as much.
+/// The largest request message, after decompression.
 pub(crate) const MESSAGE_BYTES: usize = 4 << 20;
+/// The same for health checks and reflection, which need no token.
+pub(crate) const PUBLIC_MESSAGE_BYTES: usize = 64 << 10;
 /// The largest response that the client takes. Answers can be longer than their questions.
 pub(crate) const RESPONSE_BYTES: usize = 16 << 20;
 /// Values, or days, in one message.
@@ -23,62 +25,42 @@ pub(crate) const DEFAULT_PAGE_SERIES: usize = 1_000;
 /// Series in a page. With the longest names that still fits the 4 MiB that stock clients take.
 pub(crate) const PAGE_SERIES: usize = 2_000;
 /// Readings in one response of `ReadSeries`, or one record of a backup.
-pub(crate) const READINGS_PER_SLICE: usize = 65_536;
+pub(crate) const READINGS_PER_SLICE: usize = 16_384;
 
-/// Open `Observe` streams on the server, if it has the memory for them.
-const STREAMS: usize = 50_000;
-/// Open calls of every kind on one connection.
-pub(crate) const CALLS_PER_CONNECTION: u32 = 256;
-/// Calls other than `Observe` that are running or waiting to run.
-pub(crate) const CALLS: usize = 2_048;
-/// Values stored as missing by `invalid_as_missing`, in one burst and the requests just before it.
+/// Open `Observe` streams on one connection. Past it one is refused.
+pub(crate) const STREAMS_PER_CONNECTION: u32 = 400;
+/// The bytes that a call may send before the server reads them.
+pub(crate) const STREAM_WINDOW: u32 = 64 << 10;
+/// Open calls of every kind on one connection. Past it the client's HTTP/2 library queues them.
+pub(crate) const CALLS_PER_CONNECTION: u32 = STREAMS_PER_CONNECTION + 256;
+/// Values stored as missing by `invalid_as_missing`, in one burst.
 pub(crate) const INVALID_READINGS: usize = 10_000;
 /// Batches whose replies a stream has not yet sent. Past it the stream is not read.
 pub(crate) const BATCHES_PER_STREAM: usize = 8;
-/// A message larger than this waits for one of [`Memory::large_messages`] turns.
-pub(crate) const SMALL_MESSAGE_BYTES: usize = 64 << 10;
-/// What an open stream and its connection count for in the memory budget.
-pub(crate) const STREAM_BYTES: usize = 48 << 10;
+
+/// The smallest `--max-memory` that leaves room for data.
+pub(crate) const LEAST_MEMORY_BYTES: usize = 32 << 20;
+/// What an open connection and an open call count for in the memory budget.
+pub(crate) const CONNECTION_BYTES: usize = 32 << 10;
+pub(crate) const CALL_BYTES: usize = 16 << 10;
+/// What a stream that is no longer read counts for: a full HTTP/2 window of small frames.
+pub(crate) const BACKLOG_BYTES: usize = 1 << 20;
+/// Decoded requests and unsent responses, however large the budget. It bounds the size of a commit.
+pub(crate) const TRANSIENT_BYTES: usize = 1 << 30;
+/// How long a request waits for memory before it is refused.
+pub(crate) const MEMORY_WAIT: Duration = Duration::from_secs(20);
+/// A request that has begun is refused once none of it has arrived for this long.
+pub(crate) const STALL: Duration = Duration::from_secs(30);
 
 /// A new connection must finish its TLS and HTTP/2 greetings within this.
 pub(crate) const GREETING: Duration = Duration::from_secs(10);
 /// A quiet peer is pinged this often, and dropped if it takes this long to answer.
 pub(crate) const KEEPALIVE: Duration = Duration::from_secs(20);
+/// A peer first gets the time to read what it was sent at this rate, up to [`LONGEST_DRAIN`].
+pub(crate) const SLOWEST_LINK_BYTES_PER_SECOND: u32 = 1_000;
+pub(crate) const LONGEST_DRAIN: Duration = Duration::from_mins(15);
 /// The shortest token that the server takes.
 pub(crate) const TOKEN_BYTES: usize = 16;
-
-/// How the server divides its memory.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Memory {
-    /// For series and streams. Past it new readings are refused.
-    pub(crate) data_bytes: usize,
-    /// How many `Observe` streams may be open. Past it one is refused.
-    pub(crate) streams: usize,
-    /// For writes that wait for the actor or the disk. Past it streams and appends wait.
-    pub(crate) queue_bytes: usize,
-    /// For large messages that are still arriving. Past it one is refused.
-    pub(crate) arriving_bytes: usize,
-    /// How many large messages are decoded and served at a time.
-    pub(crate) large_messages: usize,
-}
-
-impl Memory {
-    /// The smallest total that leaves room for data.
-    pub(crate) const LEAST_BYTES: usize = 32 << 20;
-
-    /// Data gets two thirds of the total, less what the program itself takes. The rest is for
-    /// requests under way, snapshots, and what the allocator keeps.
-    pub(crate) fn of(total_bytes: usize) -> Self {
-        let data_bytes = (total_bytes / 3 * 2).saturating_sub(16 << 20);
-        Self {
-            data_bytes,
-            streams: STREAMS.min(data_bytes / STREAM_BYTES),
-            queue_bytes: (total_bytes / 32).min(64 << 20),
-            arriving_bytes: (total_bytes / 16).max(2 * MESSAGE_BYTES),
-            large_messages: (total_bytes / (128 * MESSAGE_BYTES)).clamp(1, 8),
-        }
-    }
-}
 
 /// Refuses `count` things, named in the plural by `what`, if that is more than `limit`.
 pub(crate) fn check(count: usize, limit: usize, what: &str) -> Result<()> {

@@ -137,11 +137,6 @@ impl Request {
             Self::Open(_) | Self::Length | Self::Query(..) => 0,
         }
     }
-
-    /// About the memory that it takes until it is answered, with its copy for the log.
-    pub(crate) fn bytes(&self) -> usize {
-        size_of::<Self>() + size_of::<Reply>() + 24 * self.item_count()
-    }
 }
 
 /// The stored series that a stream is about, and how it is written.

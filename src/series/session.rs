@@ -36,6 +36,8 @@ pub(crate) struct Applied {
     pub(crate) replies: Replies,
     /// What must be on disk before the replies are sent. Empty for a private series.
     pub(crate) changes: Vec<Change>,
+    /// The memory of the earlier versions that `replies` keeps alive.
+    pub(crate) snapshot_bytes: usize,
     pub(crate) error: Option<Error>,
 }
 
@@ -239,8 +241,7 @@ impl Transaction<'_> {
             && self.applied.replies.depend_on(|| self.series.count_before(new_times[0].nanos()))
         {
             self.applied.replies.bind(self.series);
-            let kept_bytes = self.series.heap_bytes().min(SNAPSHOT_BYTES);
-            self.headroom.series_bytes = self.headroom.series_bytes.saturating_sub(kept_bytes);
+            self.applied.snapshot_bytes += self.series.heap_bytes().min(SNAPSHOT_BYTES);
         }
         let put = (added > 0).then_some(Change::Put { times: new_times, readings: new });
         let changes = [describe, put];
@@ -264,8 +265,10 @@ impl Transaction<'_> {
     #[inline]
     fn grow(&mut self, added: usize, change: impl FnOnce(&mut Series)) -> Result<()> {
         limits::check(self.series.len() + added, limits::SERIES_READINGS, "readings in a series")?;
-        self.headroom
-            .check(self.id.is_none(), self.series.heap_bytes() + size_of::<Reading>() * added)?;
+        self.headroom.check(
+            self.id.is_none(),
+            self.series.heap_bytes() + self.applied.snapshot_bytes + size_of::<Reading>() * added,
+        )?;
         if added <= SMALL_WRITE {
             change(Arc::make_mut(self.series));
         } else {

@@ -2,30 +2,28 @@
 //!
 //! tonic's own server has no deadline for a greeting, and spins at the descriptor limit.
 
-use std::{
-    io::{self, IoSlice},
-    net::SocketAddr,
-    pin::{Pin, pin},
-    sync::Arc,
-    task::{Context, Poll},
-    time::Duration,
-};
+use std::{io, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
 use hyper::server::conn::http2::Builder;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::{
-    io::{AsyncRead, AsyncWrite, DuplexStream, ReadBuf},
+    io::{AsyncRead, AsyncWrite, DuplexStream},
     net::{TcpListener, TcpSocket, TcpStream},
     sync::Semaphore,
-    time::{Instant, Sleep, sleep, sleep_until, timeout_at},
+    time::sleep,
 };
-use tokio_rustls::TlsAcceptor;
-use tokio_util::sync::CancellationToken;
+use tokio_util::{
+    io::{InspectReader, InspectWriter},
+    sync::CancellationToken,
+};
+use tonic::service::Routes;
 
-use super::{bad_setup, machine};
+use super::{Credentials, bad_setup, liveness::Liveness, machine};
 use crate::{
-    grpc::AuthLayer,
-    metrics::{GaugeGuard, Metrics},
+    api::Api,
+    budget::{Account, MemoryClass},
+    grpc::CallLayer,
+    metrics::GaugeGuard,
     model::{Result, limits},
 };
 
@@ -33,13 +31,13 @@ use crate::{
 const BACKLOG: u32 = 8_192;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-/// h2 closes a connection whose unread small frames cost more than half its window, at up to 251
-/// for a 5-byte message. With these windows, every stream of a connection can be full of the
+/// h2 closes a connection whose unread small frames cost more than half its window, at 249 for the
+/// smallest request, of 7 bytes. With this window, every stream of a connection can be full of the
 /// smallest messages, so plain back-pressure never ends one.
-const STREAM_WINDOW: u32 = 64 << 10;
 const CONNECTION_WINDOW: u32 = i32::MAX as u32;
-const _: () =
-    assert!(limits::CALLS_PER_CONNECTION * (STREAM_WINDOW / 5 * 251) < CONNECTION_WINDOW / 2);
+const _: () = assert!(
+    limits::STREAMS_PER_CONNECTION * (limits::STREAM_WINDOW / 7 * 249) < CONNECTION_WINDOW / 2
+);
 
 pub(super) fn bind(address: SocketAddr) -> Result<TcpListener> {
     let listen = || {
@@ -66,58 +64,64 @@ pub(super) async fn next(listener: &TcpListener) -> TcpStream {
 }
 
 pub(super) struct Connections {
-    layer: AuthLayer,
-    tls: Option<TlsAcceptor>,
-    metrics: Arc<Metrics>,
-    stopping: CancellationToken,
+    pub(super) routes: Routes,
+    pub(super) api: Api,
+    pub(super) credentials: Arc<Credentials>,
+    pub(super) stopping: CancellationToken,
 }
 
 impl Connections {
-    pub(super) fn new(
-        layer: AuthLayer,
-        tls: Option<TlsAcceptor>,
-        metrics: Arc<Metrics>,
-        stopping: CancellationToken,
-    ) -> Self {
-        Self { layer, tls, metrics, stopping }
-    }
-
-    /// Returns once the server is stopping and every connection has ended.
-    pub(super) async fn accept(self, listener: TcpListener) {
+    /// Returns once the server is stopping and every connection has ended. All connections count
+    /// in `account`, since nobody knows yet whose they are.
+    pub(super) async fn accept(self, listener: TcpListener, account: Account) {
         let most = machine::most_connections();
-        let (this, places) = (Arc::new(self), Arc::new(Semaphore::new(most as usize)));
+        let (this, descriptors) = (Arc::new(self), Arc::new(Semaphore::new(most as usize)));
         let accepting = async {
-            while let Ok(place) = places.clone().acquire_owned().await {
+            while let Ok(descriptor) = descriptors.clone().acquire_owned().await {
+                let Ok(memory) =
+                    account.reserve(MemoryClass::Retained, limits::CONNECTION_BYTES).await
+                else {
+                    tracing::warn!(
+                        "new connections wait, since the memory budget has no room for them"
+                    );
+                    continue;
+                };
                 let (socket, this) = (next(&listener).await, this.clone());
                 tokio::spawn(async move {
-                    let _counted = GaugeGuard::new(&this.metrics.connections, 1);
-                    if let Err(error) = this.serve(socket).await {
+                    let _open =
+                        (descriptor, memory, GaugeGuard::new(&this.api.metrics.connections, 1));
+                    let liveness = Arc::new(Liveness::new());
+                    let served = tokio::select! {
+                        biased;
+                        served = this.serve(socket, &liveness) => served,
+                        () = liveness.expired() => Err(io::ErrorKind::TimedOut.into()),
+                    };
+                    if let Err(error) = served {
                         tracing::debug!(%error, "a connection failed");
                     }
-                    drop(place);
                 });
             }
         };
         this.stopping.run_until_cancelled(accepting).await;
         drop(listener);
-        drop(places.acquire_many(most).await);
+        drop(descriptors.acquire_many(most).await);
     }
 
-    async fn serve(&self, socket: TcpStream) -> io::Result<()> {
+    async fn serve(&self, socket: TcpStream, liveness: &Arc<Liveness>) -> io::Result<()> {
         socket.set_nodelay(true)?;
-        let deadline = Instant::now() + limits::GREETING;
         let mut http = http();
-        http.initial_stream_window_size(STREAM_WINDOW)
+        // hyper sends the pings, and `liveness` decides when an answer is overdue.
+        http.initial_stream_window_size(limits::STREAM_WINDOW)
             .timer(TokioTimer::new())
             .keep_alive_interval(limits::KEEPALIVE)
-            .keep_alive_timeout(limits::KEEPALIVE);
+            .keep_alive_timeout(Duration::from_hours(24 * 365));
         // Boxed, so that a connection pays for the state of one of the two only.
-        match &self.tls {
+        match self.credentials.tls() {
             Some(tls) => {
-                let secured = timeout_at(deadline, Box::pin(tls.accept(socket))).await??;
-                Box::pin(self.run(&http, Greeted::new(secured, deadline))).await
+                let secured = Box::pin(tls.accept(socket)).await?;
+                Box::pin(self.run(&http, observed(secured, liveness))).await
             }
-            None => Box::pin(self.run(&http, Greeted::new(socket, deadline))).await,
+            None => Box::pin(self.run(&http, observed(socket, liveness))).await,
         }
     }
 
@@ -133,7 +137,8 @@ impl Connections {
         http: &Builder<TokioExecutor>,
         io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     ) -> io::Result<()> {
-        let mut connection = pin!(http.serve_connection(TokioIo::new(io), self.layer.clone()));
+        let calls = CallLayer::new(self.routes.clone(), self.api.clone());
+        let mut connection = pin!(http.serve_connection(TokioIo::new(io), calls));
         tokio::select! {
             biased;
             ended = &mut connection => return ended.map_err(io::Error::other),
@@ -151,70 +156,11 @@ fn http() -> Builder<TokioExecutor> {
     http
 }
 
-/// Fails a connection whose HTTP/2 preface is not in by the deadline. Pings start only after it.
-struct Greeted<T> {
+fn observed<T: AsyncRead + AsyncWrite + Unpin>(
     io: T,
-    owed_bytes: usize,
-    deadline: Option<Pin<Box<Sleep>>>,
-}
-
-impl<T> Greeted<T> {
-    const PREFACE_BYTES: usize = 24;
-
-    fn new(io: T, deadline: Instant) -> Self {
-        Self {
-            io,
-            owed_bytes: Self::PREFACE_BYTES,
-            deadline: Some(Box::pin(sleep_until(deadline))),
-        }
-    }
-}
-
-impl<T: AsyncRead + Unpin> AsyncRead for Greeted<T> {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        let before = buffer.filled().len();
-        let read = Pin::new(&mut self.io).poll_read(context, buffer);
-        self.owed_bytes = self.owed_bytes.saturating_sub(buffer.filled().len() - before);
-        if self.owed_bytes == 0 {
-            self.deadline = None;
-        }
-        match self.deadline.as_mut().map(|deadline| deadline.as_mut().poll(context)) {
-            Some(Poll::Ready(())) => Poll::Ready(Err(io::ErrorKind::TimedOut.into())),
-            _ => read,
-        }
-    }
-}
-
-impl<T: AsyncWrite + Unpin> AsyncWrite for Greeted<T> {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.io).poll_write(context, bytes)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        slices: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.io).poll_write_vectored(context, slices)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        self.io.is_write_vectored()
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.io).poll_flush(context)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.io).poll_shutdown(context)
-    }
+    liveness: &Arc<Liveness>,
+) -> impl AsyncRead + AsyncWrite + Unpin + use<T> {
+    let (reads, writes) = (liveness.clone(), liveness.clone());
+    let io = InspectReader::new(io, move |bytes| reads.on_read(bytes.len()));
+    InspectWriter::new(io, move |bytes| writes.on_write(bytes.len()))
 }

@@ -1,11 +1,12 @@
 //! The listener, TLS, tokens, health and metrics, and the order of starting and stopping.
 
 mod connection;
+mod credentials;
 mod exporter;
+mod liveness;
 mod machine;
 #[cfg(test)]
 mod tests;
-mod tls;
 
 use std::{
     net::SocketAddr,
@@ -16,15 +17,15 @@ use std::{
 };
 
 use connection::Connections;
+pub(crate) use credentials::Credentials;
+use futures_util::{Stream, StreamExt};
 pub(crate) use machine::default_memory_bytes;
-pub(crate) use tls::load_tls;
 use tokio::{
     io::DuplexStream,
     net::TcpListener,
     task::{JoinError, JoinHandle},
     time::timeout,
 };
-use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 use tonic_health::{ServingStatus, server::HealthReporter};
@@ -32,10 +33,11 @@ use tonic_health::{ServingStatus, server::HealthReporter};
 use crate::{
     actor::{Actor, Catalog, Handle},
     allocator,
-    api::{Api, Tokens},
-    grpc::{self, AuthLayer},
+    api::Api,
+    budget::Budget,
+    grpc,
     metrics::Metrics,
-    model::{Error, Reason, Result, limits::Memory},
+    model::{Error, Reason, Result},
     series::Recovery,
     store::{Folder, Store, Volatile},
     wire,
@@ -51,58 +53,68 @@ pub(crate) struct Config {
     /// Without a folder nothing is kept.
     pub(crate) data: Option<PathBuf>,
     pub(crate) memory_bytes: usize,
-    pub(crate) tls: Option<TlsAcceptor>,
-    /// Without tokens every caller may do everything.
-    pub(crate) tokens: Option<Tokens>,
+    pub(crate) credentials: Credentials,
 }
 
 /// The service before it has a listener or data.
-struct Parts {
+struct Service {
     actor: Actor,
     handle: Handle,
-    routes: Routes,
-    memory: Memory,
-    metrics: Arc<Metrics>,
-    stopping: CancellationToken,
+    budget: Arc<Budget>,
+    connections: Connections,
 }
 
-impl Parts {
-    fn new(memory: Memory) -> Self {
-        let (metrics, stopping) = (Arc::<Metrics>::default(), CancellationToken::new());
-        let (actor, handle) = Actor::new(memory, metrics.clone());
-        let routes = grpc::routes(Api::new(handle.clone(), metrics.clone(), memory.streams));
-        Self { actor, handle, routes, memory, metrics, stopping }
+impl Service {
+    fn new(memory_bytes: usize, credentials: Credentials) -> Result<Self> {
+        let (budget, metrics) = (Budget::new(memory_bytes), Arc::<Metrics>::default());
+        let (actor, handle) = Actor::new(budget.clone(), metrics.clone());
+        let stopping = CancellationToken::new();
+        let api = Api::new(handle.clone(), budget.clone(), metrics, stopping.clone());
+        credentials.load(&api.auth)?;
+        let (routes, credentials) = (grpc::routes(api.clone()).prepare(), credentials.into());
+        Ok(Self {
+            actor,
+            handle,
+            budget,
+            connections: Connections { routes, api, credentials, stopping },
+        })
     }
 }
 
-/// Serves until `stop` completes. An error means that the process must exit non-zero.
-pub(crate) async fn serve(config: Config, stop: impl Future<Output = ()>) -> Result<()> {
+/// Serves until `stop` completes, and reads the credentials again for each item of `reloads`. An
+/// error means that the process must exit non-zero.
+pub(crate) async fn serve(
+    config: Config,
+    stop: impl Future<Output = ()>,
+    reloads: impl Stream<Item = ()> + Send + 'static,
+) -> Result<()> {
     allocator::return_memory_promptly();
+    let service = Service::new(config.memory_bytes, config.credentials)?;
     let folder = config.data.as_deref().map(Folder::create_or_lock).transpose()?;
     let listener = connection::bind(config.listen)?;
-    let data = config.data.clone();
-    serve_on(listener, config, move || recover(folder, data.as_deref()), stop).await
+    let Connections { api, credentials, .. } = &service.connections;
+    if let Some(address) = config.metrics_listen {
+        let listener = connection::bind(address)?;
+        tracing::info!(address = %listener.local_addr().unwrap_or(address), "serving metrics");
+        tokio::spawn(exporter::serve(listener, api.metrics.clone(), service.budget.clone()));
+    }
+    let (auth, credentials) = (api.auth.clone(), credentials.clone());
+    tokio::spawn(reloads.map(move |()| credentials.reload(&auth)).count());
+    tracing::info!(address = %listener.local_addr().unwrap_or(config.listen), "listening");
+    serve_on(listener, service, move || recover(folder, config.data.as_deref()), stop).await
 }
 
 /// Listens at once, so that health can be asked during `recover`. Other calls wait for it.
 async fn serve_on(
     listener: TcpListener,
-    config: Config,
+    Service { actor, handle, budget, connections }: Service,
     recover: impl FnOnce() -> Result<(Catalog, Box<dyn Store>)> + Send + 'static,
     stop: impl Future<Output = ()>,
 ) -> Result<()> {
-    let Parts { actor, handle, routes, memory, metrics, stopping } =
-        Parts::new(Memory::of(config.memory_bytes));
-    let (health, routes) = with_standard_services(routes).await;
-    if let Some(address) = config.metrics_listen {
-        let listener = connection::bind(address)?;
-        tracing::info!(address = %listener.local_addr().unwrap_or(address), "serving metrics");
-        tokio::spawn(exporter::serve(listener, metrics.registry(memory.data_bytes)));
-    }
-    tracing::info!(address = %listener.local_addr().unwrap_or(config.listen), "listening");
-    let layer = AuthLayer::new(routes, config.tokens, memory, metrics.clone(), stopping.clone());
-    let connections = Connections::new(layer, config.tls, metrics, stopping.clone());
-    let accepting = tokio::spawn(connections.accept(listener));
+    let stopping = connections.stopping.clone();
+    let (health, routes) = with_standard_services(connections.routes).await;
+    let connections = Connections { routes: routes.prepare(), ..connections };
+    let accepting = tokio::spawn(connections.accept(listener, budget.open_account()));
     let _stop_on_return = stopping.clone().drop_guard();
 
     let mut stop = pin!(stop);
@@ -130,13 +142,12 @@ async fn serve_on(
 /// Starts a service that keeps nothing on disk, and returns a connection to it. The service ends
 /// when that is dropped.
 pub(crate) fn in_process() -> DuplexStream {
-    let Parts { actor, handle, routes, memory, metrics, stopping } =
-        Parts::new(Memory::of(usize::MAX / 2));
+    let Service { actor, handle, connections, .. } =
+        Service::new(usize::MAX, Credentials::default()).expect("there is no file to read");
     let (near, far) = tokio::io::duplex(1 << 20);
-    let layer = AuthLayer::new(routes, None, memory, metrics.clone(), stopping.clone());
     tokio::spawn(actor.run(Catalog::default(), Box::new(Volatile)));
     tokio::spawn(async move {
-        Connections::new(layer, None, metrics, stopping).serve_in_process(far).await;
+        connections.serve_in_process(far).await;
         handle.stop();
     });
     near

@@ -23,20 +23,13 @@ use crate::{
 fn stalled(store: impl Store + 'static) -> (SocketAddr, mpsc::Sender<()>, JoinHandle<Result<()>>) {
     let listener = connection::bind(([127, 0, 0, 1], 0).into()).unwrap();
     let listen = listener.local_addr().unwrap();
-    let config = Config {
-        listen,
-        metrics_listen: None,
-        data: None,
-        memory_bytes: 4 << 30,
-        tls: None,
-        tokens: None,
-    };
+    let service = Service::new(4 << 30, Credentials::default()).unwrap();
     let (release, released) = mpsc::channel();
     let recover = move || {
         released.recv().ok();
         Ok((Catalog::default(), Box::new(store) as Box<dyn Store>))
     };
-    (listen, release, tokio::spawn(serve_on(listener, config, recover, pending())))
+    (listen, release, tokio::spawn(serve_on(listener, service, recover, pending())))
 }
 
 fn framed(kind: observe_request::Kind) -> Bytes {
@@ -138,6 +131,45 @@ async fn silent_sockets_and_dead_peers_are_dropped() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_request_that_stalls_is_refused_and_a_stream_that_idles_is_not() {
+    let (client, connection) = h2::client::handshake(in_process()).await.unwrap();
+    tokio::spawn(connection);
+    let query = framed(observe_request::Kind::Query(proto::WindowQuery::default()));
+    let call = async |method: &str, bytes: Bytes| {
+        let head = http::Request::post(format!("http://test/exceed.v1.ExceedanceService/{method}"));
+        let mut client = client.clone().ready().await.unwrap();
+        let (response, mut body) = client.send_request(head.body(()).unwrap(), false).unwrap();
+        body.send_data(bytes, false).unwrap();
+        let (head, mut rest) = response.await.unwrap().into_parts();
+        while rest.data().await.is_some() {}
+        let trailers = rest.trailers().await.unwrap().unwrap_or(head.headers);
+        tonic::Status::from_header_map(&trailers).unwrap()
+    };
+    let whole_but_not_ended = Bytes::from_static(&[0; 5]);
+    for (method, bytes) in
+        [("Observe", query.slice(..6)), ("Backup", whole_but_not_ended), ("Append", Bytes::new())]
+    {
+        assert!(call(method, bytes).await.message().contains("stalled"), "{method}");
+    }
+    assert!(timeout(100 * limits::STALL, call("Observe", query)).await.is_err());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_peer_gets_the_time_to_read_what_it_was_sent_before_it_must_answer_a_ping() {
+    let patience = async |sent_bytes| {
+        let (liveness, started) = (liveness::Liveness::new(), tokio::time::Instant::now());
+        liveness.on_read(100);
+        liveness.on_write(sent_bytes);
+        liveness.expired().await;
+        started.elapsed().as_secs()
+    };
+    assert_eq!(
+        [patience(17).await, patience(200_000).await, patience(1 << 30).await],
+        [40, 240, 940]
+    );
+}
+
 #[tokio::test]
 async fn a_panic_in_the_writer_ends_the_server_with_an_error() {
     struct Panicking;
@@ -157,7 +189,7 @@ async fn a_panic_in_the_writer_ends_the_server_with_an_error() {
 
 #[tokio::test]
 async fn a_panic_in_the_actor_ends_the_server_with_an_error() {
-    let Parts { actor, handle, .. } = Parts::new(Memory::of(1 << 30));
+    let Service { actor, handle, .. } = Service::new(1 << 30, Credentials::default()).unwrap();
     let name: crate::model::SeriesName = "s".parse().unwrap();
     let stored =
         Stored { name: name.clone(), id: crate::model::SeriesId(1), series: Arc::default() };

@@ -23,6 +23,7 @@ fn code(reason: Reason) -> Code {
         Unauthenticated => Code::Unauthenticated,
         PermissionDenied => Code::PermissionDenied,
         Unavailable => Code::Unavailable,
+        DeadlineExceeded => Code::DeadlineExceeded,
         Storage | Internal => Code::Internal,
     }
 }

@@ -1,9 +1,6 @@
 //! TLS, tokens, health, reflection and metrics.
 
-use std::{
-    fs,
-    io::{Read, Write},
-};
+use std::fs;
 
 use tonic::Code;
 use tonic_health::pb::{
@@ -99,8 +96,7 @@ async fn without_a_token_only_health_and_reflection_answer() {
     let mut appender = tonic::Request::new(append("field/7/a", 0, texts(&["1"])));
     appender.metadata_mut().insert("authorization", "bearer secret-of-an-analyst".parse().unwrap());
     assert_eq!(server.stub().append(appender).await.unwrap_err().code(), Code::PermissionDenied);
-    let mut counter = tonic::Request::new(on_series("field/8/a", vec![]));
-    counter.metadata_mut().insert("authorization", "Bearer secret-of-sensor-7".parse().unwrap());
+    let counter = with_token("secret-of-sensor-7", on_series("field/8/a", vec![]));
     assert_eq!(
         server.stub().count_above(counter).await.unwrap_err().code(),
         Code::PermissionDenied
@@ -120,6 +116,64 @@ async fn without_a_token_only_health_and_reflection_answer() {
         format!("{:?}", listed.unwrap().into_inner().message().await)
             .contains("exceed.v1.ExceedanceService")
     );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn sighup_reloads_the_tokens_and_ends_the_streams_of_those_that_lost_rights() {
+    let tokens = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&tokens, TOKENS).unwrap();
+    let server = Server::start(&["--in-memory", "--tokens", text(tokens.path())]);
+    let idle = async |who: &str| {
+        let call = with_token(&format!("secret-of-{who}"), tokio_stream::pending());
+        server.stub().observe(call).await.map(tonic::Response::into_inner)
+    };
+    let (mut revoked, mut narrowed) =
+        (idle("sensor-7").await.unwrap(), idle("the-admin").await.unwrap());
+    let mut widened = idle("an-analyst").await.unwrap();
+
+    fs::write(&tokens, "secret-of-sensor-7 writ *\n").unwrap();
+    let log = server.reload();
+    assert!(log.contains("kept the old tokens") && log.contains("line 1"), "{log}");
+    idle("sensor-7").await.unwrap();
+
+    let lines = "secret-of-the-admin read *\nsecret-of-an-analyst read field/*\n\
+                 secret-of-an-analyst read lab/*\nsecret-of-a-newcomer read * # since May\n";
+    fs::write(&tokens, lines).unwrap();
+    let log = server.reload();
+    assert!(log.contains("line 4 of the token file") && !log.contains("secret-of"), "{log}");
+    assert_eq!(revoked.message().await.unwrap_err().code(), Code::Unauthenticated);
+    assert_eq!(narrowed.message().await.unwrap_err().code(), Code::Unavailable);
+    assert_eq!(idle("sensor-7").await.unwrap_err().code(), Code::Unauthenticated);
+    idle("a-newcomer").await.unwrap();
+
+    // The stream that outlived one reload still ends when its token goes.
+    fs::write(&tokens, "secret-of-the-admin read *\n").unwrap();
+    server.reload();
+    assert_eq!(widened.message().await.unwrap_err().code(), Code::Unauthenticated);
+}
+
+#[test]
+fn sighup_reloads_the_certificate_and_keeps_it_if_the_new_one_is_bad() {
+    let folder = tempfile::tempdir().unwrap();
+    let [cert, key, old, new] = ["cert", "key", "old", "new"].map(|name| folder.path().join(name));
+    let renew = |copy| {
+        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        [&cert, copy].iter().for_each(|path| fs::write(path, identity.cert.pem()).unwrap());
+        fs::write(&key, identity.signing_key.serialize_pem()).unwrap();
+    };
+    renew(&old);
+    let mut server =
+        Server::start(&["--in-memory", "--tls-cert", text(&cert), "--tls-key", text(&key)]);
+    server.url = server.url.replace("http", "https");
+    let trusting = |ca| server.run(&["series", "list", "--tls-ca", text(ca)]);
+    renew(&new);
+    trusting(&old).ok();
+    server.reload();
+    trusting(&old).fails(2, "certificate");
+    // The old certificate does not go with the new key.
+    fs::copy(&old, &cert).unwrap();
+    assert!(server.reload().contains("kept the old certificate"));
+    trusting(&new).ok();
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -153,18 +207,10 @@ async fn metrics_count_readings_streams_and_refusals() {
     let mut open_stream = Call::start(&stub, [query(0)]).await.unwrap();
     open_stream.next().await.unwrap();
 
-    let scrape = || {
-        let mut socket =
-            std::net::TcpStream::connect(server.address_of("serving metrics")).unwrap();
-        let mut page = String::new();
-        socket.write_all(b"GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n").unwrap();
-        socket.read_to_string(&mut page).unwrap();
-        page
-    };
     // These two fall a moment after a reply is sent.
     let settled =
         |page: &String| page.contains("open_streams 1\n") && page.contains("queue_bytes 0\n");
-    let page = wait_for(|| Some(scrape()).filter(settled));
+    let page = wait_for(|| Some(server.metrics()).filter(settled));
     for line in [
         "exceed_readings_total 3",
         "exceed_series 1",

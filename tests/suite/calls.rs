@@ -71,6 +71,12 @@ pub fn append(series: &str, first_position: i64, values: Values) -> AppendReques
     }
 }
 
+pub fn with_token<T>(token: &str, message: T) -> tonic::Request<T> {
+    let mut call = tonic::Request::new(message);
+    call.metadata_mut().insert("authorization", format!("Bearer {token}").parse().unwrap());
+    call
+}
+
 pub fn request(kind: Kind) -> ObserveRequest {
     ObserveRequest { kind: Some(kind) }
 }

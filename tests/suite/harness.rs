@@ -169,6 +169,28 @@ impl Server {
         Some(self.log.lock().unwrap().clone()).filter(|log| log.ends_with("ended\n"))
     }
 
+    /// The page of a server that has `--metrics-listen`.
+    pub fn metrics(&self) -> String {
+        let mut socket = std::net::TcpStream::connect(self.address_of("serving metrics")).unwrap();
+        socket.write_all(b"GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n").unwrap();
+        std::io::read_to_string(socket).unwrap()
+    }
+
+    pub fn gauge(&self, name: &str) -> usize {
+        let (page, prefix) = (self.metrics(), format!("exceed_{name} "));
+        page.lines().find_map(|line| line.strip_prefix(&prefix)).unwrap().parse().unwrap()
+    }
+
+    /// Sends SIGHUP, and returns what the server logged until it had read its files again.
+    pub fn reload(&self) -> String {
+        let before = self.log.lock().unwrap().len();
+        kill_process(Pid::from_child(&self.child), Signal::HUP).unwrap();
+        wait_for(|| {
+            Some(self.log.lock().unwrap()[before..].to_owned())
+                .filter(|log| log.contains("reloaded"))
+        })
+    }
+
     /// A new connection.
     pub fn channel(&self) -> Channel {
         let endpoint = Channel::from_shared(self.url.clone()).unwrap();

@@ -9,6 +9,7 @@ mod assessment;
 mod batch;
 mod catalog;
 mod examples;
+mod fairness;
 #[cfg(target_os = "linux")]
 mod faults;
 mod files;

@@ -212,19 +212,3 @@ async fn a_client_that_never_reads_slows_only_itself() {
         (unchanged, last) = (if now == last { unchanged + 1 } else { 0 }, now);
     }
 }
-
-#[tokio::test]
-async fn streams_past_the_limit_are_refused_until_one_ends() {
-    let server = Server::start(&["--in-memory", "--max-memory", "32M"]);
-    let (stub, mut calls) = (server.stub(), Vec::new());
-    let status = loop {
-        match Call::start(&stub, []).await {
-            Ok(call) => calls.push(call),
-            Err(status) => break status,
-        }
-        assert!(calls.len() < 200, "the budget holds fewer streams");
-    };
-    assert_eq!((calls.len(), refusal(&status)), (113, (Code::ResourceExhausted, "BUSY".into())));
-    calls.pop().unwrap().finish().await;
-    assert_eq!(counts_in(&observe(&stub, [query(0)]).await.0), [0]);
-}
