@@ -31,24 +31,30 @@ struct CommitGroup {
     versions: HashMap<SeriesName, Option<Stored>>,
     records: Vec<Record>,
     waiters: Vec<Waiter>,
+    /// Whether it holds more than deletions.
+    has_changes: bool,
     reading_count: u64,
     growth_bytes: isize,
 }
 
 /// A response that is held back until a commit.
 pub(super) struct Waiter {
-    /// The stream that ends if the commit fails.
-    pub(super) stream: Option<StreamId>,
+    pub(super) origin: Origin,
     pub(super) responder: Responder,
     pub(super) result: BatchResult,
+}
+
+pub(super) enum Origin {
+    Stream(StreamId),
+    Delete(SeriesName),
 }
 
 /// What a finished commit leaves for the actor to do.
 pub(super) enum CommitOutcome {
     /// These series were deleted, and their memory is to be freed.
     Committed(Vec<Stored>),
-    /// These streams are to end.
-    NotStored(Vec<StreamId>),
+    /// These streams are to end, and these deletions are to be tried again.
+    NotStored(Vec<StreamId>, Vec<(SeriesName, Responder)>),
 }
 
 impl CommitQueue {
@@ -97,6 +103,7 @@ impl CommitQueue {
         group.versions.insert(name, version);
         for record in records {
             if let Event::Changed(change) = &record.event {
+                group.has_changes = true;
                 group.reading_count += change.readings().len() as u64;
             }
             group.records.push(record);
@@ -162,14 +169,25 @@ impl CommitQueue {
         CommitOutcome::Committed(deleted)
     }
 
+    /// The store has room for deletions even on a full disk, so one fails only in a commit of
+    /// nothing else.
     fn roll_back(&mut self, failed: CommitGroup, error: &Error) -> CommitOutcome {
         self.rollbacks += 1;
-        let built_on_it = std::mem::take(&mut self.next);
-        let refuse = |waiter: Waiter| {
-            waiter.responder.send(error.clone().into());
-            waiter.stream
-        };
-        let waiters = failed.waiters.into_iter().chain(built_on_it.waiters);
-        CommitOutcome::NotStored(waiters.filter_map(refuse).collect())
+        let (mut streams, mut retries) = (Vec::new(), Vec::new());
+        for (may_retry, group) in
+            [(failed.has_changes, failed), (true, std::mem::take(&mut self.next))]
+        {
+            for Waiter { origin, responder, .. } in group.waiters {
+                match origin {
+                    Origin::Delete(name) if may_retry => retries.push((name, responder)),
+                    Origin::Delete(_) => responder.send(error.clone().into()),
+                    Origin::Stream(stream) => {
+                        streams.push(stream);
+                        responder.send(error.clone().into());
+                    }
+                }
+            }
+        }
+        CommitOutcome::NotStored(streams, retries)
     }
 }

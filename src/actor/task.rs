@@ -8,7 +8,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use super::{
     Catalog,
     command::{BatchResult, Command, Responder, SeriesKey, StreamId, Write, WriteJob},
-    commit::{CommitOutcome, CommitQueue, Waiter},
+    commit::{CommitOutcome, CommitQueue, Origin, Waiter},
     scheduler::Scheduler,
 };
 use crate::{
@@ -167,7 +167,8 @@ impl ActorTask {
             }
             None => name.not_found().into(),
         };
-        self.commits.respond_when_committed(&name, Waiter { stream: None, responder, result });
+        let waiter = Waiter { origin: Origin::Delete(name.clone()), responder, result };
+        self.commits.respond_when_committed(&name, waiter);
     }
 
     fn start(&mut self, stream_id: StreamId, requests: Vec<Request>, responder: Responder) {
@@ -184,7 +185,7 @@ impl ActorTask {
                 let latest = self.commits.latest(&self.catalog, name);
                 if stream.id.is_some_and(|seen| Some(seen) != latest.map(|stored| stored.id)) {
                     let result = Error::new(Reason::SeriesChanged, "the series was deleted").into();
-                    let waiter = Waiter { stream: None, responder, result };
+                    let waiter = Waiter { origin: Origin::Stream(stream_id), responder, result };
                     return self.commits.respond_when_committed(name, waiter);
                 }
                 let id = latest.map_or_else(|| SeriesId(fastrand::u64(..)), |stored| stored.id);
@@ -243,7 +244,7 @@ impl ActorTask {
             let version = Stored { name: name.clone(), id, series };
             self.commits.push(name.clone(), Some(version), base_bytes.unwrap_or(0), records);
         }
-        let waiter = Waiter { stream: Some(job.stream), responder, result };
+        let waiter = Waiter { origin: Origin::Stream(job.stream), responder, result };
         self.commits.respond_when_committed(name, waiter);
     }
 
@@ -252,10 +253,15 @@ impl ActorTask {
             CommitOutcome::Committed(deleted) => {
                 deleted.into_iter().for_each(|stored| self.scheduler.free(stored.series));
             }
-            CommitOutcome::NotStored(streams) => {
+            CommitOutcome::NotStored(streams, deletions) => {
                 for stream in streams {
                     self.streams.entry(stream).and_modify(|stream| stream.session = None);
                 }
+                for (name, responder) in deletions {
+                    self.write(Write::Delete(name, responder));
+                }
+                // At once, before another write joins them.
+                self.commits.start_commit();
             }
         }
     }

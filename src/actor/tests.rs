@@ -7,7 +7,7 @@ use super::*;
 use crate::{
     budget::{MemoryClass, Reservation},
     model::{
-        Burst, BurstQuery, Decimal, Error, Place, Position, Reading, Reason, Record, Reply,
+        Burst, BurstQuery, Decimal, Error, Event, Place, Position, Reading, Reason, Record, Reply,
         Request, SessionOptions, WindowEnd,
     },
     series::Recovery,
@@ -57,7 +57,7 @@ fn reading(index: usize) -> Reading {
 fn burst(indexes: std::ops::Range<usize>) -> Vec<Request> {
     let place = Place::From(Position::new(indexes.start as i64 + 1).unwrap());
     vec![Request::Burst(
-        Burst { readings: indexes.map(reading).collect(), place, queries: vec![] }.into(),
+        Burst { readings: indexes.map(reading).collect(), place, ..Burst::default() }.into(),
     )]
 }
 
@@ -198,4 +198,21 @@ async fn no_write_waits_for_a_query() {
     assert!(batches.try_join_next().is_none());
     drop(releases);
     assert!(batches.join_all().await.iter().all(Result::is_ok));
+}
+
+#[tokio::test]
+async fn a_deletion_that_shares_a_failed_commit_is_tried_again_alone() {
+    let (release, released) = mpsc::channel();
+    let (handle, ..) = start(Scripted(move |records: &[Record]| {
+        let only_deletes = records.iter().all(|record| record.event == Event::Deleted);
+        let is_full = !only_deletes && released.recv().unwrap();
+        if is_full { Err(Error::disk_full()) } else { Ok(()) }
+    }));
+    let (old, writer) = (handle.open("old"), handle.open("new"));
+    [false, true].into_iter().for_each(|is_full| release.send(is_full).unwrap());
+    old.call(burst(0..1)).await;
+    let (refused, deleted) =
+        tokio::join!(writer.call(burst(0..1)), handle.delete("old".parse().unwrap(), memory()));
+    assert_eq!(refused.error.unwrap().reason(), Reason::DiskFull);
+    assert!(deleted.is_ok() && handle.everything().await.unwrap().is_empty());
 }

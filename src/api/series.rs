@@ -28,9 +28,10 @@ impl Api {
     pub(crate) async fn append(&self, caller: &Caller, open: Open, burst: Burst) -> Result<usize> {
         caller.check(Right::Write, &open.series)?;
         let (sender, receiver) = oneshot::channel();
+        let describes = burst.readings.is_empty() && open.options.metadata.is_some();
+        let write = if describes { Request::Describe } else { Request::Burst(burst.into()) };
         let stream = self.actor.attach(Some(open.series), open.options, caller.account());
-        let requests = vec![Request::Burst(burst.into()), Request::Length];
-        stream.send(requests, caller.take_request_memory(), sender);
+        stream.send(vec![write, Request::Length], caller.take_request_memory(), sender);
         let result = BatchResult::receive(receiver).await;
         match (result.error, result.replies.answer(&mut 0).first()) {
             (None, Some(&Reply::Opened { len, .. })) => Ok(len),

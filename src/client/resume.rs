@@ -2,7 +2,8 @@
 //!
 //! On a stored series every burst names its first position. That fixes both where its readings go
 //! and where its windows end, so with the last answer as `previous_count` a resend has the same
-//! effect and the same answers as the first sending.
+//! effect and the same answers as the first sending. Only the first sending is marked as new, which
+//! lets the server tell a resend from an equal reading of another writer.
 
 use std::{collections::VecDeque, time::Duration};
 
@@ -23,47 +24,49 @@ use crate::{
 };
 
 /// Steps that are ready join a burst until it has this many.
-const JOINED_STEPS: usize = 8_192;
-const FIRST_PATIENCE: Duration = Duration::from_secs(10);
+const MERGED_STEPS: usize = 8_192;
+const FIRST_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
-pub(super) struct Driver {
+pub(super) struct StreamDriver {
     client: Client,
     /// `None` for a private series, which cannot be resumed.
     series: Option<SeriesName>,
     give_up_after: Option<Duration>,
     input: mpsc::UnboundedReceiver<(Burst, OwnedSemaphorePermit)>,
     output: mpsc::UnboundedSender<Result<Vec<i64>>>,
-    unconfirmed: VecDeque<Sent>,
+    unconfirmed: VecDeque<SentBurst>,
     /// The positions before the next reading, once that is known.
     taken: Option<i64>,
+    /// Whether the user named the first position, and so may be sending stored readings again.
+    is_replay: bool,
     previous_count: i64,
     /// The id and length that the series is known to have had on disk.
     seen: Option<(String, i64)>,
     /// When the failures since the last success began, and the next pause.
-    trouble: Option<(Instant, Duration)>,
+    backoff: Option<(Instant, Duration)>,
 }
 
-struct Sent {
+struct SentBurst {
     /// Kept only where it may have to be sent again.
     burst: Option<proto::Burst>,
     last_position: i64,
     has_queries: bool,
-    _room: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
 /// One call of `Observe`.
-pub(super) struct Link {
-    /// A request may bring room to give back once it is on its way.
+pub(super) struct ObserveCall {
+    /// A request may bring a permit to give back once it is on its way.
     requests: mpsc::UnboundedSender<(observe_request::Kind, Option<OwnedSemaphorePermit>)>,
     responses: Streaming<proto::ObserveResponse>,
 }
 
-impl Link {
+impl ObserveCall {
     /// A failure shows in the responses.
-    fn send(&self, burst: proto::Burst, room: Option<OwnedSemaphorePermit>) {
-        self.requests.send((observe_request::Kind::Burst(burst.into()), room)).ok();
+    fn send(&self, burst: proto::Burst, permit: Option<OwnedSemaphorePermit>) {
+        self.requests.send((observe_request::Kind::Burst(burst.into()), permit)).ok();
     }
 
     async fn next(&mut self) -> Result<Option<Kind>> {
@@ -76,7 +79,7 @@ impl Link {
     }
 }
 
-impl Driver {
+impl StreamDriver {
     pub(super) fn new(
         client: Client,
         series: Option<SeriesName>,
@@ -93,27 +96,28 @@ impl Driver {
             output,
             unconfirmed: VecDeque::new(),
             taken: first.map(|first| first.index() as i64),
+            is_replay: first.is_some(),
             previous_count: 0,
             seen: None,
-            trouble: None,
+            backoff: None,
         }
     }
 
     /// Returns once the input has ended and all of it is confirmed.
-    pub(super) async fn run(&mut self, mut link: Link) -> Result<()> {
+    pub(super) async fn run(&mut self, mut call: ObserveCall) -> Result<()> {
         loop {
-            match self.exchange(&mut link).await {
+            match self.exchange(&mut call).await {
                 Ok(()) => return Ok(()),
                 Err(error) => self.pause(error).await?,
             }
-            link = self.connect().await?;
+            call = self.connect().await?;
         }
     }
 
-    pub(super) async fn connect(&mut self) -> Result<Link> {
+    pub(super) async fn connect(&mut self) -> Result<ObserveCall> {
         loop {
             match self.open().await {
-                Ok(link) => return Ok(link),
+                Ok(call) => return Ok(call),
                 Err(error) => self.pause(error).await?,
             }
         }
@@ -122,14 +126,14 @@ impl Driver {
     /// Waits before the next try, or gives `error` back if there is to be none.
     async fn pause(&mut self, error: Error) -> Result<()> {
         use Reason::{Busy, DiskFull, MemoryFull, Unavailable};
-        let passing = matches!(error.reason(), Unavailable | Busy | DiskFull | MemoryFull);
-        let default = if self.seen.is_some() { Duration::MAX } else { FIRST_PATIENCE };
-        let (since, pause) = self.trouble.unwrap_or((Instant::now(), SHORTEST_PAUSE));
+        let is_transient = matches!(error.reason(), Unavailable | Busy | DiskFull | MemoryFull);
+        let default = if self.seen.is_some() { Duration::MAX } else { FIRST_CONNECT_TIMEOUT };
+        let (since, pause) = self.backoff.unwrap_or((Instant::now(), SHORTEST_PAUSE));
         let left = self.give_up_after.unwrap_or(default).saturating_sub(since.elapsed());
-        if !passing || self.series.is_none() || left.is_zero() {
+        if !is_transient || self.series.is_none() || left.is_zero() {
             return Err(error);
         }
-        if self.trouble.replace((since, LONGEST_PAUSE.min(2 * pause))).is_none() {
+        if self.backoff.replace((since, LONGEST_PAUSE.min(2 * pause))).is_none() {
             tracing::warn!("{error}; trying again");
         }
         // Spread out, so that a network's sensors do not all come back at once.
@@ -138,12 +142,12 @@ impl Driver {
     }
 
     fn succeeded(&mut self) {
-        if self.trouble.take().is_some() {
+        if self.backoff.take().is_some() {
             tracing::info!("the stream is running");
         }
     }
 
-    async fn open(&mut self) -> Result<Link> {
+    async fn open(&mut self) -> Result<ObserveCall> {
         let (requests, outbound) = mpsc::unbounded_channel();
         if let Some(series) = &self.series {
             let (series, previous_count) = (series.to_string(), self.previous_count);
@@ -151,23 +155,26 @@ impl Driver {
             requests.send((observe_request::Kind::Open(open.into()), None)).ok();
         }
         let outbound = UnboundedReceiverStream::new(outbound);
-        let outbound = outbound.map(|(kind, _room)| proto::ObserveRequest { kind: Some(kind) });
-        let call = self.client.stub().observe(outbound).await;
-        let mut link = Link { requests, responses: call.map_err(Error::from_status)?.into_inner() };
+        let outbound = outbound.map(|(kind, _permit)| proto::ObserveRequest { kind: Some(kind) });
+        let response = self.client.stub().observe(outbound).await;
+        let mut call =
+            ObserveCall { requests, responses: response.map_err(Error::from_status)?.into_inner() };
         if self.series.is_some() {
-            let Some(Kind::Opened(opened)) = link.next().await? else { return Err(out_of_turn()) };
+            let Some(Kind::Opened(opened)) = call.next().await? else {
+                return Err(unexpected_response());
+            };
             self.check_unchanged(&opened)?;
             self.taken.get_or_insert(opened.series_length);
             self.seen = Some((opened.series_id, opened.series_length));
             self.unconfirmed
                 .iter()
                 .filter_map(|sent| sent.burst.clone())
-                .for_each(|it| link.send(it, None));
+                .for_each(|it| call.send(it, None));
         }
         if self.unconfirmed.is_empty() {
             self.succeeded();
         }
-        Ok(link)
+        Ok(call)
     }
 
     fn check_unchanged(&self, now: &proto::Opened) -> Result<()> {
@@ -187,14 +194,14 @@ impl Driver {
         Err(Error::new(Reason::SeriesChanged, format!("the series {name} {what}")))
     }
 
-    async fn exchange(&mut self, link: &mut Link) -> Result<()> {
+    async fn exchange(&mut self, call: &mut ObserveCall) -> Result<()> {
         let mut input_open = true;
         while input_open || !self.unconfirmed.is_empty() {
             tokio::select! {
                 biased;
-                response = link.next() => self.confirm(response?)?,
+                response = call.next() => self.confirm(response?)?,
                 next = self.input.recv(), if input_open => match next {
-                    Some((burst, room)) => self.send(link, burst, room),
+                    Some((burst, permit)) => self.send(call, burst, permit),
                     None => input_open = false,
                 },
             }
@@ -202,9 +209,9 @@ impl Driver {
         Ok(())
     }
 
-    fn send(&mut self, link: &Link, mut burst: Burst, mut room: OwnedSemaphorePermit) {
-        while room.num_permits() < JOINED_STEPS
-            && let Ok((more, its_room)) = self.input.try_recv()
+    fn send(&mut self, call: &ObserveCall, mut burst: Burst, mut permit: OwnedSemaphorePermit) {
+        while permit.num_permits() < MERGED_STEPS
+            && let Ok((more, its_permit)) = self.input.try_recv()
         {
             let earlier = burst.readings.len();
             let shift = |query: &BurstQuery| BurstQuery {
@@ -213,22 +220,23 @@ impl Driver {
             };
             burst.queries.extend(more.queries.iter().map(shift));
             burst.readings.extend(more.readings);
-            room.merge(its_room);
+            permit.merge(its_permit);
         }
         let mut encoded = wire::encode_burst(&burst);
         let has_queries = !burst.queries.is_empty();
         // A private series has no acks, so a burst without queries is never heard of again.
         if !has_queries && self.series.is_none() {
-            return link.send(encoded, Some(room));
+            return call.send(encoded, Some(permit));
         }
-        let mut sent = Sent { burst: None, last_position: 0, has_queries, _room: room };
+        let mut sent = SentBurst { burst: None, last_position: 0, has_queries, _permit: permit };
         if let Some(taken) = &mut self.taken {
             encoded.first_position = *taken + 1;
             *taken = taken.saturating_add(burst.readings.len() as i64);
             (sent.burst, sent.last_position) = (Some(encoded.clone()), *taken);
+            encoded.must_be_new = !self.is_replay;
         }
         self.unconfirmed.push_back(sent);
-        link.send(encoded, None);
+        call.send(encoded, None);
     }
 
     /// Answers come only once the readings before them are on disk, so they confirm those too.
@@ -236,19 +244,21 @@ impl Driver {
         let stored_through = match response {
             Some(Kind::Answers(answers)) => {
                 let asked = self.unconfirmed.iter().position(|sent| sent.has_queries);
-                let sent = self.unconfirmed.drain(..=asked.ok_or_else(out_of_turn)?).next_back();
-                self.previous_count = *answers.counts.last().ok_or_else(out_of_turn)?;
+                let sent =
+                    self.unconfirmed.drain(..=asked.ok_or_else(unexpected_response)?).next_back();
+                self.previous_count = *answers.counts.last().ok_or_else(unexpected_response)?;
                 self.output.send(Ok(answers.counts)).ok();
                 sent.map_or(0, |sent| sent.last_position)
             }
             Some(Kind::Ack(ack)) => {
-                let covered =
-                    |sent: &mut Sent| !sent.has_queries && sent.last_position <= ack.last_position;
+                let covered = |sent: &mut SentBurst| {
+                    !sent.has_queries && sent.last_position <= ack.last_position
+                };
                 while self.unconfirmed.pop_front_if(covered).is_some() {}
                 self.seen.get_or_insert_default().0 = ack.series_id;
                 ack.last_position
             }
-            _ => return Err(out_of_turn()),
+            _ => return Err(unexpected_response()),
         };
         if let Some((_, len)) = &mut self.seen {
             *len = stored_through.max(*len);
@@ -258,6 +268,6 @@ impl Driver {
     }
 }
 
-fn out_of_turn() -> Error {
+fn unexpected_response() -> Error {
     Error::new(Reason::Internal, "the server sent a response that nothing asked for")
 }

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration, vec};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-use super::{Client, resume::Driver};
+use super::{Client, resume::StreamDriver};
 use crate::model::{Burst, BurstQuery, Decimal, Error, Position, Reason, Result, SeriesName};
 
 /// Readings and queries that may be unconfirmed at once. Past it the sender waits. On a stored
@@ -74,7 +74,8 @@ impl Client {
     ///
     /// When the link or the server fails, it reconnects with back-off and resends what is
     /// unconfirmed: every reading is stored once, and the answers are those of an unbroken stream.
-    /// It ends with [`Reason::SeriesChanged`] if the series is deleted or restored meanwhile.
+    /// It ends with [`Reason::SeriesChanged`] if the series is deleted or restored meanwhile. If
+    /// someone else adds to the series, it ends with that or with [`Reason::ReadingConflict`].
     ///
     /// ```
     /// use exceed::{Client, Decimal, StreamOptions};
@@ -107,11 +108,12 @@ impl Client {
         let steps = if series.is_some() { UNCONFIRMED_STEPS } else { UNCONFIRMED_PRIVATE_STEPS };
         let (bursts, input) = mpsc::unbounded_channel();
         let (output, batches) = mpsc::unbounded_channel();
-        let mut driver = Driver::new(self.clone(), series, first, options, input, output.clone());
-        let link = driver.connect().await?;
+        let mut driver =
+            StreamDriver::new(self.clone(), series, first, options, input, output.clone());
+        let call = driver.connect().await?;
         tokio::spawn(async move {
             tokio::select! {
-                ending = driver.run(link) => drop(ending.map_err(|error| output.send(Err(error)))),
+                ending = driver.run(call) => drop(ending.map_err(|error| output.send(Err(error)))),
                 () = output.closed() => {}
             }
         });

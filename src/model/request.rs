@@ -101,6 +101,8 @@ pub(crate) struct Burst {
     /// With queries, times ascend.
     pub(crate) place: Place<Vec<Time>>,
     pub(crate) queries: Vec<BurstQuery>,
+    /// It is not a resend, so no reading may have one of its positions yet.
+    pub(crate) must_be_new: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -116,6 +118,8 @@ pub(crate) enum Request {
     Open(Box<Open>),
     /// Asks for the series' length and id. It is answered like an `Open`.
     Length,
+    /// Stores the metadata without waiting for a reading.
+    Describe,
     Measurement(Reading, Place<Time>),
     Query(u64, WindowEnd),
     Burst(Box<Burst>),
@@ -134,7 +138,7 @@ impl Request {
         match self {
             Self::Measurement(..) => 1,
             Self::Burst(burst) => burst.readings.len(),
-            Self::Open(_) | Self::Length | Self::Query(..) => 0,
+            Self::Open(_) | Self::Length | Self::Describe | Self::Query(..) => 0,
         }
     }
 }

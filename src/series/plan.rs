@@ -31,6 +31,18 @@ impl Series {
         Ok(new)
     }
 
+    /// Refuses `readings`, which start at index `first`, if they would be taken for a resend.
+    pub(super) fn check_new(&self, first: usize, readings: &[Reading]) -> Result<()> {
+        if self.plan_append(first, readings)?.len() == readings.len() {
+            return Ok(());
+        }
+        let message = format!(
+            "another writer has stored a reading at position {}; an untimed series takes one writer at a time",
+            first + 1
+        );
+        Err(Error::new(Reason::SeriesChanged, message))
+    }
+
     /// Of `readings`, those that change the series, in the order of their times.
     pub(super) fn plan_put(
         &self,

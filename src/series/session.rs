@@ -143,6 +143,7 @@ impl Transaction<'_> {
                 self.open()
             }
             Request::Length => self.open(),
+            Request::Describe => self.describe(),
             Request::Measurement(reading, place) => match place {
                 Place::End => self.append(self.series.len(), &[reading]),
                 Place::From(position) => self.append(position.index(), &[reading]),
@@ -168,9 +169,24 @@ impl Transaction<'_> {
         Ok(())
     }
 
+    fn describe(&mut self) -> Result<()> {
+        if self.series.len() == 0 {
+            let message = "there is no such series yet, and metadata alone makes none: send a reading with it";
+            return Err(Error::new(Reason::InvalidRequest, message));
+        }
+        if let Some(metadata) = self.series.plan_describe(&self.session.options)? {
+            let change = Change::Describe(metadata.into());
+            Arc::make_mut(self.series)
+                .apply(&change)
+                .expect("the change was planned on this series");
+            self.applied.changes.push(change);
+        }
+        Ok(())
+    }
+
     /// The readings go in first. No query can then fail, and none looks past its own end.
     fn burst(&mut self, burst: Burst) -> Result<()> {
-        let Burst { readings, place, queries } = burst;
+        let Burst { readings, place, queries, must_be_new } = burst;
         let (first, times) = match place {
             Place::From(position) => (Some(position.index()), Vec::new()),
             Place::At(times) => (None, times),
@@ -181,6 +197,9 @@ impl Transaction<'_> {
         if !times.is_empty() {
             self.put(&times, &readings)?;
         } else if must_fit {
+            if must_be_new {
+                self.series.check_new(first, &readings)?;
+            }
             self.append(first, &readings)?;
         }
         if !queries.is_empty() {

@@ -16,7 +16,7 @@ fn time(nanos: i64) -> Time {
 }
 
 fn burst(readings: Vec<Reading>, place: Place<Vec<Time>>) -> Request {
-    Request::Burst(Box::new(Burst { readings, place, queries: Vec::new() }))
+    Request::Burst(Box::new(Burst { readings, place, ..Burst::default() }))
 }
 
 fn run(
@@ -118,6 +118,7 @@ fn a_query_sees_no_late_reading_or_correction_that_follows_it_in_its_batch() {
             readings: vec![reading(value), reading(7)],
             place: Place::At(vec![time(nanos), time(nanos + 9)]),
             queries: [0, 1, 2].map(|readings_before| BurstQuery { k: 30, readings_before }).into(),
+            must_be_new: false,
         })),
     };
     let answers = |batch_len| {

@@ -108,7 +108,7 @@ fn parse_burst(
         least = before;
         queries.push(BurstQuery { k, readings_before: before as usize });
     }
-    Ok(Burst { readings, place, queries })
+    Ok(Burst { readings, place, queries, must_be_new: burst.must_be_new })
 }
 
 pub(crate) fn encode_burst(burst: &Burst) -> proto::Burst {
@@ -124,6 +124,7 @@ pub(crate) fn encode_burst(burst: &Burst) -> proto::Burst {
         values_before: burst.queries.iter().map(|query| query.readings_before as i32).collect(),
         first_position,
         times,
+        must_be_new: burst.must_be_new,
     }
 }
 

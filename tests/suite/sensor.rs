@@ -140,3 +140,21 @@ fn no_connection_is_exit_code_2() {
     }
     run(&["series", "list", "--server", "ftp://x"]).fails(2, "expected a server");
 }
+
+#[test]
+fn of_two_writers_that_send_an_equal_reading_the_second_is_refused() {
+    let server = Server::in_memory();
+    let writers = [(); 2].map(|()| {
+        let mut live = Live::start(&server);
+        live.send("0\n");
+        assert_eq!(live.answer(), 0);
+        live
+    });
+    let [first, second] = writers.map(|mut live| {
+        live.send("21.5\n");
+        drop(live.stdin);
+        Ran::of(live.child)
+    });
+    first.ok();
+    second.fails(1, "another writer has stored a reading at position 1");
+}

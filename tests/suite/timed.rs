@@ -187,6 +187,7 @@ async fn windows_follow_time_order_and_end_at_a_time() {
     let late = Burst {
         values,
         times: times(&[15, 20, 25]),
+        must_be_new: false,
         k: vec![9, 9, 9],
         values_before: vec![0, 2, 3],
         first_position: 0,
@@ -216,4 +217,29 @@ async fn times_centuries_apart_read_back_and_times_out_of_range_are_refused() {
             ("INVALID_TIME".into(), "field=values index=1".into())
         );
     }
+}
+
+#[tokio::test]
+async fn metadata_without_readings_is_stored_on_a_timed_series_and_refused_elsewhere() {
+    let folder = tempfile::tempdir().unwrap();
+    let server = Server::on(folder.path());
+    let mut stub = server.stub();
+    let describe = |series, unit: &str| AppendRequest {
+        metadata: Some(Metadata { unit: unit.into(), ..Metadata::default() }),
+        ..append(series, 0, texts(&[]))
+    };
+    stub.append(AppendRequest { times: times(&[0]), ..append("timed", 0, texts(&["1"])) })
+        .await
+        .unwrap();
+    stub.append(append("untimed", 0, texts(&["1"]))).await.unwrap();
+    assert_eq!(stub.append(describe("timed", "ppb")).await.unwrap().into_inner().series_length, 1);
+    for (series, reason) in [
+        ("timed", "METADATA_CONFLICT"),
+        ("untimed", "WRONG_SERIES_KIND"),
+        ("absent", "INVALID_REQUEST"),
+    ] {
+        assert_eq!(refusal(&stub.append(describe(series, "ppm")).await.unwrap_err()).1, reason);
+    }
+    drop(server);
+    assert!(Server::on(folder.path()).run(&["series", "show", "timed"]).ok().contains("ppb"));
 }
