@@ -120,14 +120,20 @@ impl Account {
             let wait = async {
                 loop {
                     let released = self.budget().released.notified();
+                    let is_idle = self.budget().usage().transient == 0;
                     if reservation.grow_if_available(bytes) {
-                        break;
+                        return Ok(());
+                    }
+                    // No work is under way that would free any. Waiting requests may themselves be
+                    // in each other's way, so this one gives up what it holds.
+                    if is_idle && matches!(class, MemoryClass::Transient) {
+                        return Err(busy());
                     }
                     released.await;
                 }
             };
             // Boxed, since every open stream would otherwise carry a timer that it seldom needs.
-            Box::pin(timeout(limits::MEMORY_WAIT, wait)).await.map_err(|_| busy())?;
+            Box::pin(timeout(limits::MEMORY_WAIT, wait)).await.map_err(|_| busy())??;
         }
         Ok(reservation)
     }
@@ -293,6 +299,9 @@ mod tests {
         drop(first);
         assert_eq!(second.await, None);
 
+        let arriving = account.retain(20 * MIB).unwrap();
+        assert_eq!(refusal(20 * MIB).now_or_never(), Some(Some(Reason::Busy)));
+        drop(arriving);
         budget.set_series_bytes(25 * MIB);
         assert_eq!(refusal(20 * MIB).now_or_never(), Some(Some(Reason::MemoryFull)));
         assert_eq!(refusal(40 * MIB).now_or_never(), Some(Some(Reason::LimitExceeded)));

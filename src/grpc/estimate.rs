@@ -18,9 +18,9 @@ use crate::{budget::Budget, model::limits, wire};
 
 /// For an item of a list. A number takes at least one byte on the wire, so the first of these is
 /// also a rough bound for each byte of a message.
-pub(super) const BYTES_PER_NUMBER: usize = 48;
-const BYTES_PER_STRING: usize = 96;
-const BYTES_PER_MESSAGE: usize = 176;
+pub(super) const BYTES_PER_NUMBER: usize = 40;
+const BYTES_PER_STRING: usize = 64;
+const BYTES_PER_MESSAGE: usize = 160;
 
 /// The path of a call, such as `/exceed.v1.ExceedanceService/Observe`.
 pub(super) struct Method(pub(super) http::Uri);
@@ -52,9 +52,9 @@ pub(super) fn request_bytes(method: &Method, message: &[u8], budget: &Budget) ->
         return rough;
     }
     let name = format!("{}Request", method.0.path().rsplit('/').next().unwrap_or_default());
-    // The message's bytes are held here, by tonic, and in the decoded strings.
+    // The message's bytes are also held by tonic, and in the decoded strings.
     descriptor(&name)
-        .map_or(rough, |descriptor| 3 * message.len() + list_bytes(descriptor, message))
+        .map_or(rough, |descriptor| 2 * message.len() + list_bytes(descriptor, message))
 }
 
 fn descriptor(name: &str) -> Option<&'static DescriptorProto> {
