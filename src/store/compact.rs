@@ -19,7 +19,7 @@ use super::{
     coalesce::{cost, reading_count},
     format::blob::{ChunkHeader, Manifest},
 };
-use crate::model::{Event, Reason, Record, Result, SeriesId};
+use crate::model::{Event, Record, Result, SeriesId};
 
 /// A round starts when the log costs this much, and takes up to about this much of it.
 const ROUND_COST: usize = if cfg!(test) { 1 << 14 } else { 1 << 22 };
@@ -28,14 +28,14 @@ const PAGE_BYTES: usize = 4_096;
 /// The kinds of work. Those that are due take turns.
 #[derive(Clone, Copy)]
 pub(super) enum CompactionTask {
-    /// Moves old batches from the log into chunks.
-    Log,
     /// Removes the chunks of deleted series.
     Purge,
-    /// Removes readings that were corrected.
-    Dedup,
     /// Returns free pages to the file system.
     Vacuum,
+    /// Moves old batches from the log into chunks.
+    Log,
+    /// Removes readings that were corrected.
+    Dedup,
 }
 
 #[derive(Default)]
@@ -55,7 +55,7 @@ pub(super) struct Compactor {
     /// Series whose tombstone has to stay while the log has records of theirs.
     tombstones: Vec<SeriesId>,
     dedup: Dedup,
-    /// A step has met a full disk, so steps are smaller for now.
+    /// A write has met a full disk, so steps are smaller for now.
     is_space_low: bool,
     next_task: usize,
 }
@@ -105,19 +105,20 @@ impl Compactor {
     /// The tasks that have work, starting with the one whose turn it is.
     pub(super) fn due_tasks(&self) -> Vec<CompactionTask> {
         let mut tasks = [
-            (CompactionTask::Log, self.is_log_due()),
             (CompactionTask::Purge, !self.purgeable.is_empty()),
-            (CompactionTask::Dedup, self.dedup.is_due()),
             (CompactionTask::Vacuum, self.should_vacuum && self.purgeable.is_empty()),
+            (CompactionTask::Log, self.is_log_due()),
+            (CompactionTask::Dedup, self.dedup.is_due()),
         ];
-        tasks.rotate_left(self.next_task);
+        // When space is low, the tasks that free some always go first.
+        tasks.rotate_left(if self.is_space_low { 0 } else { self.next_task });
         tasks.into_iter().filter_map(|(task, is_due)| is_due.then_some(task)).collect()
     }
 
     /// Returns about how many bytes it wrote. If the disk is full it can be tried again.
     pub(super) fn step(&mut self, task: CompactionTask, db: &mut Connection) -> Result<usize> {
         self.next_task = task as usize + 1;
-        let result = match task {
+        match task {
             CompactionTask::Log if !self.deleted.is_empty() => self.write_tombstones(db),
             CompactionTask::Log => self.compact_log(db),
             CompactionTask::Purge => self.purge(db),
@@ -127,14 +128,14 @@ impl Compactor {
             CompactionTask::Vacuum => vacuum(db, self.step_bytes()).inspect(|&bytes| {
                 self.should_vacuum = bytes > 0;
             }),
-        };
-        if result.as_ref().is_err_and(|error| error.reason() == Reason::DiskFull)
-            && !std::mem::replace(&mut self.is_space_low, true)
-        {
-            // A round frees nothing until it ends, so it starts again as a smaller one.
+        }
+    }
+
+    /// Makes steps smaller. A round frees nothing until it ends, so it starts again as a small one.
+    pub(super) fn note_full_disk(&mut self) {
+        if !std::mem::replace(&mut self.is_space_low, true) {
             self.round = Round::default();
         }
-        result
     }
 
     /// A deletion drains the log, which may hold the readings that were deleted.
@@ -143,7 +144,7 @@ impl Compactor {
     }
 
     fn step_bytes(&self) -> usize {
-        ROUND_COST / if self.is_space_low { 16 } else { 4 }
+        ROUND_COST / if self.is_space_low { 64 } else { 4 }
     }
 }
 

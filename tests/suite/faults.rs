@@ -265,13 +265,14 @@ async fn deleting_works_on_a_full_disk_and_lets_writes_resume() {
     let mut rng = Rng::with_seed(3);
     // About 150 KB on disk.
     let readings: Vec<_> = (0..30_000).map(|_| Some(rng.i64(0..1 << 40))).collect();
-    for restart in [false, true] {
+    // The oldest series are in chunks by then, and the newest are still in the log.
+    for (restart, oldest) in [(false, true), (false, false), (true, true), (true, false)] {
         let disk = Disk::new();
         let start = |capacity: u64| {
             let mut command = disk.command();
             Server::launch(command.env("FAULT_CAPACITY", capacity.to_string())).ready().unwrap()
         };
-        let (mut server, mut count) = (start(12 << 20), 0);
+        let (mut server, mut count, mut large) = (start(12 << 20), 0, None);
         let write = |name: &str, len: usize| append(name, 0, scaled(&readings[..len]));
         for len in [30_000, 1_000, 1] {
             let status = loop {
@@ -281,7 +282,9 @@ async fn deleting_works_on_a_full_disk_and_lets_writes_resume() {
                 }
             };
             assert_eq!(refusal(&status).1, "DISK_FULL");
+            large.get_or_insert(count);
         }
+        let first = if oldest { 0 } else { large.unwrap() - 10 };
         if restart {
             // Whatever the server frees as it stops is taken by someone else.
             server.terminate();
@@ -289,7 +292,7 @@ async fn deleting_works_on_a_full_disk_and_lets_writes_resume() {
             server = start(files.map(|file| file.unwrap().metadata().unwrap().len()).sum());
             server.stub().append(write("new", 1)).await.unwrap_err();
         }
-        for number in 0..10 {
+        for number in first..first + 10 {
             let request = DeleteSeriesRequest { series: format!("s{number}") };
             server.stub().delete_series(request).await.unwrap();
         }
@@ -298,7 +301,7 @@ async fn deleting_works_on_a_full_disk_and_lets_writes_resume() {
         drop(server);
 
         let server = disk.server();
-        assert_eq!(stored(&server.stub(), "s10").await, readings);
+        assert_eq!(stored(&server.stub(), if oldest { "s10" } else { "s0" }).await, readings);
         let list = server.run(&["series", "list", "--format", "csv"]).ok();
         assert_eq!(list.lines().skip(1).count(), count - 10 + 1);
     }

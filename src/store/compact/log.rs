@@ -101,6 +101,7 @@ impl Compactor {
 
         self.log_cost -= std::mem::take(&mut self.round).cost;
         self.chunked_through.retain(|_, &mut last| last > through);
+        self.should_vacuum |= self.is_space_low && !self.tombstones.is_empty();
         let expired = self.tombstones.extract_if(.., |it| !self.chunked_through.contains_key(it));
         self.purgeable.extend(expired);
         self.is_space_low &= self.is_log_due();

@@ -39,6 +39,8 @@ const SCHEMA: &str = "
 const CHECKPOINT_BYTES: usize = 2 << 20;
 /// The least size of the reserve: room for deletions and for small steps of compaction.
 const RESERVE_BYTES: usize = 1 << 20;
+/// Free space is measured by filling it, which also respects quotas, up to this much.
+const MEASURED_FREE_BYTES: usize = 32 << 20;
 /// Closing returns at most this much free space, so that it stays quick.
 const CLOSING_VACUUM_BYTES: usize = 8 << 20;
 
@@ -129,10 +131,17 @@ impl SqliteStore {
             Err(error) if error.reason() == Reason::DiskFull => {}
             result => return result,
         }
+        self.compactor.note_full_disk();
         if may_use_reserve {
             self.reserve.shrink_to(0).map_err(from_io)?;
         }
         unless_full(self.checkpoint("TRUNCATE"))?;
+        if may_use_reserve {
+            // The write-ahead log may take only half of what is free. If it took more, the next
+            // checkpoint could lack the room to copy it, and nothing could ever be written again.
+            unless_full(self.reserve.grow_to(MEASURED_FREE_BYTES).map_err(from_io))?;
+            self.reserve.shrink_to(self.reserve.bytes / 2).map_err(from_io)?;
+        }
         write(self)
     }
 

@@ -8,7 +8,7 @@ use std::{
 };
 
 pub(crate) const FILE_NAME: &str = "exceed.reserve";
-const BLOCK_BYTES: usize = 256 << 10;
+const BLOCK_BYTES: usize = 64 << 10;
 
 pub(super) struct Reserve {
     path: PathBuf,
