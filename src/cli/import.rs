@@ -124,7 +124,7 @@ fn refuse_changes(plans: &[ImportPlan], format: Format) -> Result<(), Failure> {
 fn warn_of_differences(plans: &[ImportPlan], replace: bool) {
     if let Some(plan) = plans.iter().find(|plan| !plan.zone_agrees) {
         let name = &plan.series.name;
-        warn(format_args!("{name} keeps its stored zone, though these files have other offsets"));
+        warn(format_args!("{name} keeps its stored zone, though these files suggest another"));
     }
     let mut blanked =
         plans.iter().flat_map(|plan| plan.blanked.iter().map(|it| (&plan.series, it)));

@@ -10,6 +10,11 @@ pub(crate) struct Publisher {
     signs: &'static [Words],
     /// Hours ahead of UTC, for stamps without an offset.
     pub(crate) clock_hours: Option<i32>,
+    /// It stamps every station's hours on that one clock, but cuts their days in the zone of the
+    /// station's network.
+    pub(crate) has_network_zones: bool,
+    /// A column, and the text in it that marks a row as preliminary.
+    pub(crate) preliminary: Option<(&'static str, &'static str)>,
     /// For readings shorter than a day.
     pub(crate) stamps: Option<Stamps>,
     pub(crate) date_order: Option<DateOrder>,
@@ -34,6 +39,8 @@ const UNKNOWN: Publisher = Publisher {
     name: None,
     signs: &[],
     clock_hours: None,
+    has_network_zones: false,
+    preliminary: None,
     stamps: None,
     date_order: None,
     is_irregular: false,
@@ -92,6 +99,7 @@ const KNOWN: &[Publisher] = &[
         name: Some("EEA"),
         signs: &[Words("samplingpoint datetimebegin"), Words("samplingpoint start aggtype")],
         clock_hours: Some(1),
+        has_network_zones: true,
         codes: &[
             ("1", "SO2"),
             ("5", "PM10"),
@@ -105,7 +113,12 @@ const KNOWN: &[Publisher] = &[
         ],
         ..UNKNOWN
     },
-    Publisher { signs: &[Words("siteid poc")], station: &[("siteid", 9)], ..EPA },
+    Publisher {
+        signs: &[Words("siteid poc")],
+        station: &[("siteid", 9)],
+        preliminary: Some(("source", "AirNow")),
+        ..EPA
+    },
     Publisher {
         signs: &[Words("statecode countycode sitenum"), Words("statecode countycode sitenumber")],
         station: &[("statecode", 2), ("countycode", 3), ("sitenum", 4), ("sitenumber", 4)],

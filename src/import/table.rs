@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::tz::Offset;
 
 use super::{
-    error::{Diagnostics, ReadError, Result, TableId, listed},
+    error::{Diagnostics, ReadError, Result, TableId, counted, listed},
     grid::{CellGrid, GridRow},
     layout::{
         Layout,
@@ -25,6 +25,7 @@ use super::{
         stamp::RowTime,
         step::ENOUGH_STAMPS,
         timeline::{self, ResolvedTimes, TimeConventions},
+        zone::{self, FileClock},
     },
 };
 use crate::model::{Stamps, Step, Time, Unit, Zone, quoted};
@@ -65,6 +66,7 @@ pub(crate) fn read(
     let times = clock.read(|column| cells.channel_of(column).is_some(), &mut remarks)?;
     let (rows, table_step) = (times.len(), timeline::infer_step(&times));
     let stamps = stamps(&layout, &times, table_step, options, &mut remarks);
+    warn_of_preliminary(grid, &layout, &times, &mut remarks);
     let groups = layout.keys.group(grid, times, publisher);
     if groups.len() * layout.channels.len() > limits::SERIES {
         return Err(ReadError::past_limit(limits::SERIES, "series"));
@@ -107,6 +109,22 @@ pub(crate) fn read(
         flagged,
     };
     Ok(ParsedTable { detected, parts, warnings: remarks.finish() })
+}
+
+fn warn_of_preliminary(
+    grid: &CellGrid,
+    layout: &Layout<'_>,
+    times: &[RowTime],
+    remarks: &mut Diagnostics<'_>,
+) {
+    let Some((heading, mark)) = layout.publisher.preliminary else { return };
+    let Some(column) = layout.columns.all().iter().find(|it| it.folded == heading) else { return };
+    let count =
+        times.iter().filter(|it| grid.row(it.row as usize).text(column.index) == mark).count();
+    if count > 0 {
+        let rows = counted(count, "row");
+        remarks.warn(format_args!("read {rows} from {mark}, whose values are preliminary"));
+    }
 }
 
 /// Which end the stamps of readings shorter than a day mark, if anything says so.
@@ -168,7 +186,11 @@ impl GroupReader<'_> {
             let fits = |step: &Option<Step>| (*step >= Some(Step::DAY)) == is_daily;
             let steps: Vec<_> = steps.iter().map(|step| step.filter(fits)).collect();
             let Some(&step) = steps.iter().flatten().next() else { continue };
-            let timeline = self.timeline(group, step);
+            let mut timeline = self.timeline(group, step);
+            let is_zone_named = group.zone.is_some() || self.options.zone.is_some();
+            if self.layout.publisher.has_network_zones && !is_daily && !is_zone_named {
+                timeline.clock = FileClock::Assumed(self.network_zone(group, &timeline.clock));
+            }
             let points = self.points(group, &timeline, |channel| steps[channel].is_some())?;
             let mut covered: Vec<Time> = timeline.instants.iter().flatten().copied().collect();
             covered.sort_unstable();
@@ -203,6 +225,23 @@ impl GroupReader<'_> {
                 && self.options.stamps.or(self.layout.time.stamp.heading.edge) == Some(Stamps::End),
         };
         ResolvedTimes::new(&times, step, &known)
+    }
+
+    /// The standard time of the station's country, or else the clock of its stamps, with a warning.
+    fn network_zone(&mut self, group: &RowGroup, stamped: &FileClock) -> Zone {
+        let column = self.layout.columns.all().iter().find(|it| it.folded == "countrycode");
+        let row = self.grid.row(group.times[0].row as usize);
+        let codes = column.map(|it| row.text(it.index)).into_iter().chain(group.station.as_deref());
+        let found = codes.map(|code| code.trim_start_matches("STA-")).find_map(zone::standard_time);
+        let (zone, why) = match found {
+            Some((country, zone)) => (zone, format!("the standard time of {country}")),
+            None => (stamped.zone(), "the clock of its stamps".to_owned()),
+        };
+        self.remarks.warn(format_args!(
+            "the EEA counts days in the zone that a network declares, which the file does not give; \
+             they begin at midnight {zone}, {why}, unless --zone names another"
+        ));
+        zone
     }
 
     fn points(

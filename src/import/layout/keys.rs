@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use jiff::tz::Offset;
+
 use super::{
     columns::{Column, Columns},
     heading::Heading,
@@ -108,6 +110,7 @@ impl Keys {
             let row = grid.row(time.row as usize);
             // A column that goes from CET to CEST tells each row's offset, and parts no series.
             let offset = self.zone.and_then(|column| stamp::parse_offset(row.text(column)));
+            let offset = offset.filter(|_| !publisher.has_network_zones);
             offset.inspect(|&offset| time.stamp.set_offset(offset));
             key.clear();
             for column in self.columns().filter(|&it| offset.is_none() || Some(it) != self.zone) {
@@ -134,9 +137,13 @@ impl Keys {
         let unusual = instrument
             .filter(|cell| !publisher.usual_instrument.has(&fold(without_point_zero(cell.text))));
         let text = |column: Option<usize>| column.map_or("", |column| row.text(column));
-        // The EEA gives a code as the end of an address.
+        // The EEA gives a code, or a zone, as the end of an address.
         let code =
             fold(without_point_zero(text(self.pollutant)).rsplit('/').next().unwrap_or_default());
+        let zone = text(self.zone);
+        let zone = zone.rsplit_once("/timezone/").map_or(zone, |(_, zone)| zone);
+        let offset = stamp::parse_offset(zone).filter(|_| publisher.has_network_zones);
+        let fixed = offset.and_then(|seconds| Offset::from_seconds(seconds).ok()).map(Zone::fixed);
         let heading = Heading::parse(text(self.pollutant));
         let variant =
             heading.pollutant.as_ref().filter(|_| !heading.is_plain() && publisher.name.is_none());
@@ -147,7 +154,7 @@ impl Keys {
             instrument: joined(instrument.collect(), "-"),
             pollutant: publisher.pollutant(&code).or_else(|| heading.quantity()),
             step: step::parse(text(self.step)),
-            zone: text(self.zone).parse().ok().filter(|_| !zone_is_offset),
+            zone: fixed.or_else(|| zone.parse().ok()).filter(|_| !zone_is_offset),
             unit: heading.unit,
             times: Vec::new(),
         }

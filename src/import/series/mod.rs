@@ -44,7 +44,7 @@ impl FileSeries {
     }
 
     /// Takes from a stored series whatever the files did not state themselves, so that January's
-    /// file and July's agree. Returns whether the stored zone has the files' offsets.
+    /// file and July's agree. Returns whether the stored zone fits the files.
     pub(crate) fn defer_to(&mut self, stored: &Metadata) -> bool {
         if self.are_stamps_assumed && stored.stamps.is_some() {
             self.metadata.stamps = stored.stamps;
@@ -52,7 +52,11 @@ impl FileSeries {
         if self.is_unit_assumed && stored.unit.is_some() {
             self.metadata.unit.clone_from(&stored.unit);
         }
-        let (FileClock::Offsets(_), Some(zone)) = (&self.clock, &stored.zone) else { return true };
+        let (FileClock::Offsets(_) | FileClock::Assumed(_), Some(zone)) =
+            (&self.clock, &stored.zone)
+        else {
+            return true;
+        };
         self.metadata.zone = Some(zone.clone());
         self.clock.agrees_with(zone)
     }

@@ -9,7 +9,7 @@ fn assert_reads(text: &str, publisher: &str, series: &[&str], conventions: &str,
     assert_eq!(files.values(), series);
     assert_eq!(files.series[0].conventions(), conventions);
     assert_eq!(files.series[0].instants()[0], first);
-    assert_eq!(files.warnings, [""; 0]);
+    assert!(files.warnings.iter().all(|it| it.contains("the EEA counts days")), "{files:?}");
 }
 
 #[test]
@@ -130,6 +130,54 @@ fn the_eea_has_codes_for_pollutants_and_validity() {
         "µg/m³ +01:00 start",
         "2013-01-01T23:00:00Z",
     );
+}
+
+#[test]
+fn an_eea_hour_is_stamped_in_cet_and_belongs_to_the_day_of_its_network() {
+    let file = |station: &str, zone: &str| {
+        format!(
+            "Samplingpoint,Pollutant,Start,End,Value,Unit,AggType,Timezone\n\
+             {station},8,2023-01-01 00:00:00,2023-01-01 01:00:00,5,ug.m-3,hour,{zone}\n"
+        )
+    };
+    let address = "http://dd.eionet.europa.eu/vocabulary/aq/timezone/UTC-04";
+    for (station, in_file, declared, zone, warning) in [
+        ("BG/SPO-1", "", "", "+02:00", Some("+02:00, the standard time of BG")),
+        ("PT/SPO-1", "", "", "UTC", Some("UTC, the standard time of PT")),
+        ("XX/SPO-1", "", "", "+01:00", Some("+01:00, the clock of its stamps")),
+        ("PT/SPO-1", "UTC-01", "", "-01:00", None),
+        ("FR/SPO-1", address, "", "-04:00", None),
+        ("BG/SPO-1", "UTC+02", "+03:00", "+03:00", None),
+    ] {
+        let files = with(file(station, in_file), &options(|it| it.zone = declared.parse().ok()));
+        assert_eq!(files.series[0].conventions(), format!("µg/m³ {zone} start"));
+        assert_eq!(files.series[0].instants(), ["2022-12-31T23:00:00Z"]);
+        assert_eq!(files.warnings.len(), usize::from(warning.is_some()), "{:?}", files.warnings);
+        assert!(
+            warning.is_none_or(|text| files.warnings[0].contains(text)),
+            "{:?}",
+            files.warnings
+        );
+    }
+}
+
+#[test]
+fn an_assumed_network_zone_yields_to_the_stored_one() {
+    let text = "Samplingpoint,Pollutant,Start,End,Value,Unit,AggType\n\
+        BG/SPO-1,8,2023-01-01 00:00:00,2023-01-01 01:00:00,5,ug.m-3,hour\n";
+    let mut series = plain(text).series.remove(0);
+    let stored = crate::model::Metadata { zone: "+01:00".parse().ok(), ..Default::default() };
+    assert!(!series.defer_to(&stored));
+    assert_eq!(series.metadata.zone, stored.zone);
+}
+
+#[test]
+fn rows_from_airnow_are_read_with_a_warning() {
+    let text = "Date,Source,Site ID,POC,Daily Mean PM10 Concentration,Units\n\
+        01/13/2024,AQS,010730023,1,12,ug/m3 SC\n01/14/2024,AirNow,010730023,1,13,ug/m3 SC\n";
+    let files = plain(text);
+    assert_eq!(files.values(), ["010730023/PM10/1d/1 [12, 13]"]);
+    assert!(files.warnings[0].ends_with("read 1 row from AirNow, whose values are preliminary"));
 }
 
 #[test]

@@ -15,11 +15,33 @@ const FAMILIAR: [&str; 7] = [
     "America/Los_Angeles",
 ];
 
+/// Hours ahead of UTC in winter, for the countries that report to the EEA, by their mainland.
+const STANDARD_TIMES: [(i8, &str); 5] = [
+    (0, "GB IE IS PT UK"),
+    (
+        1,
+        "AD AL AT BA BE CH CZ DE DK ES FR GI HR HU IT LI LU MC ME MK MT NL NO PL RS SE SI SK SM XK",
+    ),
+    (2, "BG CY EE EL FI GR LT LV MD RO UA"),
+    (3, "TR"),
+    (4, "GE"),
+];
+
+/// The standard time of the country whose two letters `code` starts with.
+pub(crate) fn standard_time(code: &str) -> Option<(&'static str, Zone)> {
+    STANDARD_TIMES.iter().find_map(|&(hours, countries)| {
+        let country = countries.split(' ').find(|country| code.starts_with(country))?;
+        Some((country, Zone::fixed(Offset::constant(hours))))
+    })
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum FileClock {
     /// The stamps are kept as if in UTC, so days follow them.
     Unknown,
     Named(Zone),
+    /// Nothing names the zone, and this one is likely. The instants do not depend on it.
+    Assumed(Zone),
     /// The first and the last instant of each stretch with one offset, in seconds.
     Offsets(Vec<(Time, i32)>),
 }
@@ -38,8 +60,8 @@ impl FileClock {
                 seen.extend(more);
                 Some(Self::Offsets(seen))
             }
-            (Self::Offsets(_), named @ Self::Named(_)) => Some(named.clone()),
-            (named @ Self::Named(_), Self::Offsets(_)) => Some(named),
+            (Self::Offsets(_) | Self::Assumed(_), named @ Self::Named(_)) => Some(named.clone()),
+            (named @ Self::Named(_), Self::Offsets(_) | Self::Assumed(_)) => Some(named),
             (one, other) => (one == *other).then_some(one),
         }
     }
@@ -54,7 +76,7 @@ impl FileClock {
     pub(crate) fn zone(&self) -> Zone {
         let seen = match self {
             Self::Unknown => return Zone::utc(),
-            Self::Named(zone) => return zone.clone(),
+            Self::Named(zone) | Self::Assumed(zone) => return zone.clone(),
             Self::Offsets(seen) => seen,
         };
         let least = seen.iter().filter_map(|&(_, it)| Offset::from_seconds(it).ok()).min();
