@@ -15,8 +15,8 @@ use futures_util::{Stream, StreamExt, TryFutureExt, TryStreamExt, future::ready,
 use super::{Api, Caller, tokens::Right};
 use crate::{
     allocator::Reuse,
-    assess::{self, Assessment, Assessor, Finding, PeriodCount, Plan, Question, Steps, limits},
-    model::{Metadata, Result, Selection, limits::check},
+    assess::{self, Assessment, Finding, PeriodCount, Plan, Question, SeriesResult, Steps, limits},
+    model::{Metadata, Result, Selection, Time, limits::check},
     series::Stored,
 };
 
@@ -25,7 +25,7 @@ const SLICE_TIME: Duration = Duration::from_millis(4);
 const SLICE_BYTES: usize = 256 << 10;
 /// Snapshots that are taken together, and held until all are answered.
 const SERIES_PER_PAGE: usize = 128;
-/// The most that is put in one job, unless it is a single series.
+/// The most that is put in one job, unless it is a single site.
 const SERIES_PER_JOB: usize = 16;
 const READINGS_PER_JOB: usize = 32_768;
 /// Jobs of one call that are started before the first of them is sent.
@@ -40,7 +40,7 @@ pub(crate) trait EncodedLen: Send + 'static {
 
 /// Turns a finding about the named series into responses. It runs on the pool, since it costs
 /// about as much as the finding did. A mean across series has no name.
-type Encoder<T, R> = fn(&str, Option<&Metadata>, Finding<T>) -> Vec<R>;
+type FindingEncoder<T, R> = fn(&str, Option<&Metadata>, Finding<T>) -> Vec<R>;
 
 /// The responses of each step.
 type Job<R> = Box<dyn Iterator<Item = Vec<R>> + Send>;
@@ -53,11 +53,17 @@ impl Api {
         selection: Selection,
         question: Question,
         across: bool,
-        encode: Encoder<PeriodCount, R>,
+        encode: FindingEncoder<PeriodCount, R>,
     ) -> Result<impl Stream<Item = Result<R>> + use<R>> {
         let pages = self.select(&caller, selection).await?;
         if !across {
-            let steps = move |stored: &Stored| assess::count(&stored.series, &question);
+            let count = move |Stored { name, series, .. }: &Stored| SeriesResult {
+                series: name.to_string(),
+                metadata: series.metadata().cloned(),
+                result: assess::count(series, &question),
+            };
+            let steps = move |group: &[Stored]| group.iter().map(count).collect();
+            let pages = pages.map_ok(|page| page.into_iter().map(|stored| vec![stored]).collect());
             return Ok(self.run(caller, jobs(pages, steps, encode).boxed()));
         }
         let (mut pages, mut all) = (pin!(pages), Vec::new());
@@ -66,7 +72,8 @@ impl Api {
             check(all.len(), limits::SERIES_PER_MEAN, "or more series in one mean")?;
         }
         let steps = self.actor.compute(usize::MAX, move || assess::count_across(&all, &question));
-        let job: Job<R> = Box::new(encoded(None, steps.await??, encode));
+        let mean = SeriesResult { series: String::new(), metadata: None, result: steps.await?? };
+        let job: Job<R> = Box::new(encoded(mean, encode));
         Ok(self.run(caller, stream::once(ready(Ok(job))).boxed()))
     }
 
@@ -75,10 +82,12 @@ impl Api {
         caller: Caller,
         selection: Selection,
         plan: Plan,
-        encode: Encoder<Assessment, R>,
+        encode: FindingEncoder<Assessment, R>,
     ) -> Result<impl Stream<Item = Result<R>> + use<R>> {
         let pages = self.select(&caller, selection).await?;
-        let steps = move |stored: &Stored| Assessor::steps(&stored.series, &plan);
+        let (plan, now) = (Arc::new(plan), Time::try_from(jiff::Timestamp::now())?);
+        let pages = by_site(pages, plan.clone());
+        let steps = move |site: &[Stored]| assess::assess(site, &plan, now);
         Ok(self.run(caller, jobs(pages, steps, encode).boxed()))
     }
 
@@ -139,33 +148,57 @@ impl Api {
     }
 }
 
-/// Groups the series into jobs that take about one time slice each.
-fn jobs<T: 'static, R: 'static>(
+/// The series of each page by site. Most are alone in theirs. A site's instruments follow one
+/// another, so the last site of a page waits for the next page.
+fn by_site(
     pages: impl Stream<Item = Result<Vec<Stored>>>,
-    steps: impl Fn(&Stored) -> Steps<T> + Send + Sync + 'static,
-    encode: Encoder<T, R>,
+    plan: Arc<Plan>,
+) -> impl Stream<Item = Result<Vec<Vec<Stored>>>> {
+    let mut waiting: Option<Vec<Stored>> = None;
+    pages.map_ok(Some).chain(stream::once(ready(Ok(None)))).map(move |page| {
+        let mut sites = Vec::from_iter(waiting.take());
+        let Some(page) = page? else { return Ok(sites) };
+        for stored in page {
+            let prefix = sites.last().and_then(|site| assess::site_prefix(&site[0], &plan));
+            if prefix.is_some_and(|prefix| stored.name.as_str().starts_with(prefix)) {
+                let site = sites.last_mut().expect("it gave the prefix");
+                site.push(stored);
+                check(site.len(), limits::INSTRUMENTS_PER_SITE, "or more instruments at one site")?;
+            } else {
+                sites.push(vec![stored]);
+            }
+        }
+        waiting = sites.pop_if(|site| assess::site_prefix(&site[0], &plan).is_some());
+        Ok(sites)
+    })
+}
+
+/// Groups sites into jobs that take about one time slice each.
+fn jobs<T: 'static, R: 'static>(
+    pages: impl Stream<Item = Result<Vec<Vec<Stored>>>>,
+    steps: impl Fn(&[Stored]) -> Vec<SeriesResult<Steps<T>>> + Send + Sync + 'static,
+    encode: FindingEncoder<T, R>,
 ) -> impl Stream<Item = Result<Job<R>>> {
     let steps = Arc::new(steps);
-    let job = move |group: Vec<Stored>| -> Job<R> {
+    let job = move |group: Vec<Vec<Stored>>| -> Job<R> {
         let steps = steps.clone();
-        Box::new(group.into_iter().flat_map(move |stored| {
-            let steps = steps(&stored);
-            encoded(Some(stored), steps, encode)
-        }))
+        let subjects = group.into_iter().flat_map(move |site| steps(&site));
+        Box::new(subjects.flat_map(move |subject| encoded(subject, encode)))
     };
     pages.map_ok(|page| stream::iter(groups(page)).map(Ok)).try_flatten().map_ok(job)
 }
 
-fn groups(page: Vec<Stored>) -> Vec<Vec<Stored>> {
-    let (mut groups, mut readings) = (Vec::<Vec<Stored>>::new(), 0);
-    for stored in page {
-        let len = stored.series.len().max(READINGS_PER_JOB / SERIES_PER_JOB);
+fn groups(page: Vec<Vec<Stored>>) -> Vec<Vec<Vec<Stored>>> {
+    let (mut groups, mut readings) = (Vec::<Vec<_>>::new(), 0);
+    for site in page {
+        let len: usize = site.iter().map(|stored| stored.series.len()).sum();
+        let len = len.max(READINGS_PER_JOB / SERIES_PER_JOB);
         readings += len;
         match groups.last_mut() {
-            Some(group) if readings <= READINGS_PER_JOB => group.push(stored),
+            Some(group) if readings <= READINGS_PER_JOB => group.push(site),
             _ => {
                 readings = len;
-                groups.push(vec![stored]);
+                groups.push(vec![site]);
             }
         }
     }
@@ -173,14 +206,12 @@ fn groups(page: Vec<Stored>) -> Vec<Vec<Stored>> {
 }
 
 fn encoded<T, R>(
-    stored: Option<Stored>,
-    steps: Steps<T>,
-    encode: Encoder<T, R>,
+    subject: SeriesResult<Steps<T>>,
+    encode: FindingEncoder<T, R>,
 ) -> impl Iterator<Item = Vec<R>> {
+    let SeriesResult { series, metadata, result: steps } = subject;
     steps.map(move |findings| {
-        let name = stored.as_ref().map_or("", |stored| stored.name.as_str());
-        let metadata = stored.as_ref().and_then(|stored| stored.series.metadata());
-        findings.into_iter().flat_map(|finding| encode(name, metadata, finding)).collect()
+        findings.into_iter().flat_map(|it| encode(&series, metadata.as_ref(), it)).collect()
     })
 }
 

@@ -12,8 +12,9 @@ use jiff::{civil::DateTime, tz::TimeZone};
 use super::{
     Finding, ListedPeriod, Listing, Percent, Period, PeriodCount, Ratio, Steps,
     averaging::{
+        averager::{Averager, Averaging},
         calendar::{self, Calendar},
-        means::{Averager, Mean},
+        means::Mean,
         timed_series::{TimedSeries, count_readings},
     },
     limits,
@@ -119,7 +120,7 @@ pub(crate) fn count_across(all: &[Stored], question: &Question) -> Result<Steps<
 
 fn checked(series: &Arc<Series>, question: &Question) -> Result<Arc<TimedSeries>, String> {
     let series = TimedSeries::new(series)?;
-    match question.period.refusal(series.metadata.step) {
+    match series.refusal(question.period) {
         Some(reason) => Err(format!("a count per {} {reason}", question.period)),
         None => Ok(Arc::new(series)),
     }
@@ -274,7 +275,8 @@ impl Iterator for ByYear {
             let sums = sums.into_iter().chain(std::iter::repeat(Sum::NONE));
             return Some(self.take(&calendar, sums.map(|sum| sum.mean(members))));
         };
-        let means = Averager::new(member, calendar.clone()).means(period, capture);
+        let means =
+            Averager::new(member, calendar.clone(), None).means(&Averaging::plain(period, capture));
         // Only a year's mean comes without its capture checked.
         let means = means.iter().map(|mean| Mean {
             value: mean.value.clone().filter(|_| capture.is_met(mean.present, mean.expected)),

@@ -32,6 +32,12 @@ pub(crate) struct SeriesResult<T> {
     pub(crate) result: T,
 }
 
+impl<T> SeriesResult<T> {
+    pub(crate) fn map<U>(self, change: impl FnOnce(T) -> U) -> SeriesResult<U> {
+        SeriesResult { series: self.series, metadata: self.metadata, result: change(self.result) }
+    }
+}
+
 /// Which periods to list.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Listing {
@@ -62,6 +68,8 @@ pub(crate) struct ListedPeriod {
     pub(crate) mean: Option<Ratio>,
     pub(crate) rounded: Option<Ratio>,
     pub(crate) above: bool,
+    /// An open period has no mean yet.
+    pub(crate) open: bool,
     pub(crate) present: u64,
     pub(crate) expected: u64,
 }
@@ -77,15 +85,16 @@ impl ListedPeriod {
         let start = calendar::timestamp(start);
         let label = match period {
             Period::Year => zone.to_datetime(start).year().to_string(),
+            Period::Month => zone.to_datetime(start).strftime("%Y-%m").to_string(),
             Period::Day | Period::DayMaxHour | Period::DayMax8h => {
                 zone.to_datetime(start).date().to_string()
             }
-            Period::Reading | Period::QuarterHour | Period::Hour => {
+            Period::Reading | Period::QuarterHour | Period::Hour | Period::EightHours => {
                 start.display_with_offset(zone.to_offset(start)).to_string()
             }
         };
         let Mean { value, present, expected } = mean;
-        Self { start, label, mean: value, rounded: None, above, present, expected }
+        Self { start, label, mean: value, rounded: None, above, open: false, present, expected }
     }
 }
 
@@ -123,6 +132,8 @@ pub(crate) struct Assessment {
     /// `None` when the rule is not assessable.
     pub(crate) figures: Option<Figures>,
     pub(crate) days: Vec<DayValue>,
+    /// For a site, the series that were combined.
+    pub(crate) instruments: Vec<String>,
 }
 
 /// One day as a rule sees it, for a calendar.
@@ -145,7 +156,19 @@ pub(crate) struct Figures {
     pub(crate) allowance_left: Option<u64>,
     /// The day of the first exceedance that the allowance did not cover.
     pub(crate) ran_out_on: Option<Date>,
-    /// With all three years of a three-year rule, the mean of their counts or statistics.
-    pub(crate) three_year_mean: Option<Ratio>,
+    /// For a rule over several years, the mean of their counts or statistics, unrounded.
+    pub(crate) mean_of_years: Option<Ratio>,
+    /// The statistic or the mean count that decides, as the rule rounds it.
+    pub(crate) design_value: Option<Ratio>,
+    /// The exceedances, scaled up for the days without a sample.
+    pub(crate) estimated_exceedances: Option<Ratio>,
+    /// After a fail, the percentage by which all concentrations must fall.
+    pub(crate) reduction_percent: Option<Ratio>,
+    /// After a pass, the percentage by which they could all rise.
+    pub(crate) margin_percent: Option<Ratio>,
+    /// In a running year, what the periods that are not closed must average under.
+    pub(crate) needed_mean: Option<Ratio>,
+    /// Set exactly in a running year: how many more periods it may lose and still be valid.
+    pub(crate) spare_periods: Option<i64>,
     pub(crate) conversion: String,
 }

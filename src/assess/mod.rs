@@ -1,11 +1,12 @@
-//! Averaging periods and verdicts against a norm. No I/O and no clock.
+//! Averaging periods and verdicts against a norm. No I/O, and the time is an input.
 //!
-//! Readings become means a year at a time, in [`averaging`]. An [`Assessor`] compares those with
-//! the rules of a [`Norm`], and [`count`] with a plain threshold. Both are iterators of short steps,
+//! Readings become means a year at a time, in [`averaging`]. [`assess()`] compares those with the
+//! rules of a [`Norm`], and [`count`] with a plain threshold. Both give iterators of short steps,
 //! so that the caller decides how long to work before it yields a thread or sends what it has.
 
 mod averaging;
 mod counter;
+mod cutoff;
 mod finding;
 #[cfg(test)]
 mod fixtures;
@@ -16,11 +17,14 @@ mod ratio;
 mod verdict;
 
 pub(crate) use counter::{Bound, Question, count, count_across};
+pub(crate) use cutoff::Rounding;
 pub(crate) use finding::{
     Assessment, DayValue, Figures, Finding, ListedPeriod, Listing, PeriodCount, SeriesResult,
     Steps, Verdict,
 };
-pub(crate) use norm::{Norm, NormChoice, Rule, Sourcing, catalogue, find_norm};
+pub(crate) use norm::{
+    Norm, NormChoice, Rule, RuleKind, RuleOptions, Sourcing, Statistic, catalogue, find_norm,
+};
 pub(crate) use period::{Percent, Period};
 pub(crate) use ratio::Ratio;
-pub(crate) use verdict::{Assessor, Plan};
+pub(crate) use verdict::{Plan, assess, site_prefix};

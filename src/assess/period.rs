@@ -2,6 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
+use super::Ratio;
 use crate::model::{Decimal, NANOS_PER_UNIT, Step, quoted};
 
 pub(super) const HOUR_NANOS: i64 = 3_600 * NANOS_PER_UNIT;
@@ -17,6 +18,9 @@ pub(crate) enum Period {
     QuarterHour,
     /// The mean of an hour
     Hour,
+    /// The mean of 8 hours, one starting with each hour. Only rules take it.
+    #[value(skip)]
+    EightHours,
     /// The mean of a calendar day
     Day,
     /// A day's highest hourly mean
@@ -25,24 +29,41 @@ pub(crate) enum Period {
     /// A day's highest 8-hour mean
     #[value(name = "day-max-8h")]
     DayMax8h,
+    /// The mean of a calendar month
+    Month,
     /// The mean of a calendar year
     Year,
 }
 
 impl Period {
-    pub(super) const AVERAGED: [Self; 6] =
-        [Self::QuarterHour, Self::Hour, Self::Day, Self::DayMaxHour, Self::DayMax8h, Self::Year];
+    pub(super) const AVERAGED: [Self; 8] = [
+        Self::QuarterHour,
+        Self::Hour,
+        Self::EightHours,
+        Self::Day,
+        Self::DayMaxHour,
+        Self::DayMax8h,
+        Self::Month,
+        Self::Year,
+    ];
 
     pub(crate) fn as_str(self) -> &'static str {
         match self {
             Self::Reading => "reading",
             Self::QuarterHour => "15 minutes",
             Self::Hour => "hour",
+            Self::EightHours => "8 hours",
             Self::Day => "day",
             Self::DayMaxHour => "daily maximum hour",
             Self::DayMax8h => "day-max-8h",
+            Self::Month => "month",
             Self::Year => "year",
         }
+    }
+
+    /// Whether each day has one.
+    pub(super) fn is_daily(self) -> bool {
+        matches!(self, Self::Day | Self::DayMaxHour | Self::DayMax8h)
     }
 
     /// Why readings of this step cannot give this period, if they cannot.
@@ -50,8 +71,11 @@ impl Period {
         let (longest, needed) = match self {
             Self::Reading | Self::Year => return None,
             Self::QuarterHour => (QUARTER_NANOS, "15 min"),
-            Self::Hour | Self::DayMaxHour | Self::DayMax8h => (HOUR_NANOS, "1 h"),
+            Self::Hour | Self::EightHours | Self::DayMaxHour | Self::DayMax8h => {
+                (HOUR_NANOS, "1 h")
+            }
             Self::Day => (Step::DAY.nanos(), "1 d"),
+            Self::Month => (31 * Step::DAY.nanos(), "31 d"),
         };
         let step = step.filter(|step| step.nanos() > longest)?;
         Some(format!("needs readings of {needed} or less, and these are of {step}"))
@@ -83,6 +107,21 @@ impl Percent {
         let share =
             || i128::from(present) * Self::WHOLE >= i128::from(expected) * i128::from(self.0);
         present > 0 && (present == expected || share())
+    }
+
+    /// The fewest of `expected` that reach this share.
+    pub(super) fn least_of(self, expected: u64) -> u64 {
+        (u128::from(expected) * self.0 as u128).div_ceil(Self::WHOLE as u128).max(1) as u64
+    }
+
+    /// What is left of 100.
+    pub(super) fn complement(self) -> Self {
+        Self(Self::WHOLE as i64 - self.0)
+    }
+
+    /// The number of percent.
+    pub(super) fn to_ratio(self) -> Ratio {
+        Ratio::new(self.0.into(), 1)
     }
 
     /// This share of `count`, rounded half-up.

@@ -1,10 +1,10 @@
 //! Exact fractions. A mean of means has no fixed denominator, so it cannot be a decimal.
 
-use std::{cmp::Ordering, str::FromStr};
+use std::{borrow::Borrow, cmp::Ordering, str::FromStr};
 
 use num_bigint::BigInt;
 use num_integer::Integer;
-use num_traits::{Signed, ToPrimitive};
+use num_traits::{Signed, ToPrimitive, Zero};
 
 use crate::model::{Decimal, NANOS_PER_UNIT, format_nanos};
 
@@ -25,6 +25,20 @@ impl Ratio {
     #[inline]
     pub(super) const fn new(nanos: i128, denominator: u64) -> Self {
         Self(Repr::Narrow(nanos, denominator))
+    }
+
+    pub(super) fn whole(count: u64) -> Self {
+        Self::new(i128::from(count) * i128::from(NANOS_PER_UNIT), 1)
+    }
+
+    /// `None` if there are no values.
+    pub(super) fn mean(values: impl IntoIterator<Item = impl Borrow<Self>>) -> Option<Self> {
+        let (mut sum, mut count) = (Self::ZERO, 0);
+        for value in values {
+            sum.add(value.borrow());
+            count += 1;
+        }
+        (count > 0).then(|| sum.divided_by(count))
     }
 
     fn from_wide(numerator: BigInt, denominator: BigInt) -> Self {
@@ -89,10 +103,17 @@ impl Ratio {
         self.scaled(1, count.into())
     }
 
-    /// This times `above / below`, both of which are positive.
+    /// This times `above / below`. `below` is positive.
     pub(super) fn scaled(&self, above: i128, below: i128) -> Self {
         if above == below {
             return self.clone();
+        }
+        if let Repr::Narrow(numerator, denominator) = self.0
+            && let Some(numerator) = numerator.checked_mul(above)
+            && let Some(denominator) =
+                u64::try_from(below).ok().and_then(|it| it.checked_mul(denominator))
+        {
+            return Self::new(numerator, denominator);
         }
         let (numerator, denominator) = self.wide();
         Self::from_wide(numerator * above, denominator * below)
@@ -114,6 +135,37 @@ impl Ratio {
         Self::from_wide(numerator.signum() * steps * step, 1.into())
     }
 
+    /// The next multiple of `step` towards zero. `step` is positive.
+    pub(super) fn truncated_to(&self, step: Decimal) -> Self {
+        let step = i128::from(step.nanos());
+        if let Repr::Narrow(numerator, denominator) = self.0 {
+            return Self::new(numerator / (i128::from(denominator) * step) * step, 1);
+        }
+        let (numerator, denominator) = self.wide();
+        Self::from_wide(numerator / (denominator * step) * step, 1.into())
+    }
+
+    /// The floor of this over `unit`, which is positive, and whether nothing remains. `None` if
+    /// the quotient outgrows an `i64`.
+    pub(super) fn div_floor(&self, unit: &Self) -> Option<(i64, bool)> {
+        if let (&Repr::Narrow(a, b), &Repr::Narrow(c, d)) = (&self.0, &unit.0)
+            && let (Some(a), Some(c)) = (a.checked_mul(d.into()), c.checked_mul(b.into()))
+        {
+            return Some((a.div_euclid(c).try_into().ok()?, a % c == 0));
+        }
+        let ((a, b), (c, d)) = (self.wide(), unit.wide());
+        let (quotient, remainder) = (a * d).div_mod_floor(&(c * b));
+        Some((quotient.to_i64()?, remainder.is_zero()))
+    }
+
+    /// Decimal text with at least as many places as `step` has.
+    pub(crate) fn to_text_like(&self, step: Option<Decimal>) -> String {
+        let places = |text: &str| text.split_once('.').map_or(0, |(_, fraction)| fraction.len());
+        let (text, wanted) = (self.to_text(), step.map_or(0, |step| places(&step.to_string())));
+        let point = if wanted > 0 && !text.contains('.') { "." } else { "" };
+        format!("{text}{point}{}", "0".repeat(wanted.saturating_sub(places(&text))))
+    }
+
     /// Decimal text, to the nearest ninth place. For showing only: comparisons use the fraction.
     pub(crate) fn to_text(&self) -> String {
         let nano = Decimal::from_nanos(1).expect("in range");
@@ -127,7 +179,7 @@ impl Ratio {
         }
     }
 
-    /// Whole nanos, for ranking and drawing. A value past the range of a decimal is as large as any.
+    /// Whole nanos, for ranking and drawing. They stop at the range of an `i64`.
     pub(crate) fn saturating_nanos(&self) -> i128 {
         let (numerator, denominator) = self.wide();
         let beyond = if numerator.is_negative() { i64::MIN } else { i64::MAX };
@@ -235,7 +287,18 @@ mod tests {
                 assert_eq!(reference(&sum.divided_by(24)), &expected / BigInt::from(24));
                 let step = BigInt::from(rng.i64(1..1_000_000));
                 let rounded = sum.rounded_to(Decimal::from_nanos(step.to_i64().unwrap()).unwrap());
-                assert_eq!(reference(&rounded), (&expected / &step).round() * step);
+                assert_eq!(reference(&rounded), (&expected / &step).round() * &step);
+                let cut = sum.truncated_to(Decimal::from_nanos(step.to_i64().unwrap()).unwrap());
+                assert_eq!(reference(&cut), (&expected / &step).trunc() * &step);
+                assert_eq!(
+                    reference(&sum.scaled(7, 3)),
+                    &expected * BigInt::from(7) / BigInt::from(3)
+                );
+                if term > Ratio::ZERO {
+                    let quotient = &expected / reference(&term);
+                    let floor = quotient.floor().to_integer().to_i64();
+                    assert_eq!(sum.div_floor(&term), floor.map(|it| (it, quotient.is_integer())));
+                }
             }
             went_wide += usize::from(matches!(sum.0, Repr::Wide(_)));
         }

@@ -8,7 +8,7 @@ use crate::{
     api::EncodedLen,
     assess,
     wire::{
-        assessment::{self as wire, Subject},
+        assessment::{self as wire, SeriesRef},
         proto::{self, assessment_service_server::AssessmentService},
         without_stalling,
     },
@@ -39,7 +39,7 @@ impl AssessmentService for Handlers {
             let series = parse(&request, |it| wire::parse_selection(it.series.as_ref()))?;
             let counts =
                 self.0.count_periods(caller, series, question, across, |name, metadata, it| {
-                    Subject { name, metadata }.encode_counted(it)
+                    SeriesRef { name, metadata }.encode_counted(it)
                 });
             Ok(self.respond(counts.await?))
         })
@@ -51,7 +51,7 @@ impl AssessmentService for Handlers {
             let series = parse(&request, |it| wire::parse_selection(it.series.as_ref()))?;
             let plan = parse(&request, wire::parse_plan)?;
             let results = self.0.assess(caller, series, plan, |name, metadata, it| {
-                Subject { name, metadata }.encode_assessed(it)
+                SeriesRef { name, metadata }.encode_assessed(it)
             });
             Ok(self.respond(results.await?))
         })

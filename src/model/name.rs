@@ -115,6 +115,17 @@ impl Pattern {
     }
 }
 
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|piece| match piece {
+            PatternItem::Plain(c @ ('*' | '?' | '\\')) => write!(f, "\\{c}"),
+            PatternItem::Plain(c) => write!(f, "{c}"),
+            PatternItem::AnyChar => f.write_str("?"),
+            PatternItem::AnyText => f.write_str("*"),
+        })
+    }
+}
+
 impl FromStr for Pattern {
     type Err = Error;
 

@@ -53,10 +53,16 @@ impl HeatMap {
     }
 }
 
-/// The service says which days are over, since only it applies the rule's rounding.
+/// The service says which days are over, since only it has their exact values.
 fn shade(day: &DayValue, rule: &Rule) -> usize {
     let (value, limit) = (day.value.saturating_nanos(), i128::from(rule.limit.nanos()));
     let past = |quarters: i128| usize::from(4 * value > quarters * limit);
-    let over = if rule.period == Period::Year { value > limit } else { day.exceedances > 0 };
+    let counts_runs = rule.options.consecutive.is_some() || rule.period == Period::EightHours;
+    let over = match rule.period {
+        Period::Month | Period::Year => value > limit,
+        // A day may be above the limit without an exceedance being counted on it.
+        _ if counts_runs => rule.rounding().apply(day.value.clone()) > rule.limit.into(),
+        _ => day.exceedances > 0,
+    };
     if over { FIRST_OVER + past(6) + past(8) } else { 1 + past(2) + past(3) }
 }

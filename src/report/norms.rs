@@ -5,10 +5,10 @@ use std::{
     sync::Arc,
 };
 
-use super::{Cell, Format, Table, harmless, wording};
+use super::{Cell, Format, Table, wording};
 use crate::assess::{Norm, Rule};
 
-const COLUMNS: [&str; 17] = [
+const COLUMNS: [&str; 19] = [
     "norm",
     "pollutant",
     "period",
@@ -26,6 +26,8 @@ const COLUMNS: [&str; 17] = [
     "applies_from",
     "source",
     "note",
+    "kind",
+    "options",
 ];
 
 /// One row a rule. For people, each norm has a table of its own and an explanation.
@@ -59,6 +61,8 @@ pub(crate) fn write_norms(
                 rule.applies_from.into(),
                 Cell::text(&norm.source),
                 Cell::text(&rule.note),
+                Cell::text(wording::kind(rule)),
+                options(rule).into(),
             ])?;
         }
     }
@@ -91,7 +95,7 @@ fn explain(out: &mut impl Write, norm: &Norm) -> io::Result<()> {
             Cell::text(&rule.unit),
             demand(rule).into(),
             rule.round_to.into(),
-            format!("{}%, year {}%", rule.capture, rule.year_capture).into(),
+            capture(rule).into(),
             rule.applies_from.into(),
             Cell::text(wording::sourcing(rule)),
         ])?;
@@ -102,28 +106,38 @@ fn explain(out: &mut impl Write, norm: &Norm) -> io::Result<()> {
     if !factors.is_empty() {
         paragraph(out, &format!("µg/m³ in 1 ppb: {}.", factors.join(", ")))?;
     }
-    for rule in norm.rules.iter().filter(|rule| !rule.note.is_empty()) {
-        paragraph(out, &format!("{}: {}", wording::rule_name(rule), rule.note))?;
+    for rule in &norm.rules {
+        let has_options = rule.options.written.keys().any(|key| key != "kind");
+        let mut sentences = if has_options { wording::method(rule) } else { Vec::new() };
+        sentences.extend((!rule.note.is_empty()).then(|| rule.note.clone()));
+        if !sentences.is_empty() {
+            paragraph(out, &format!("{}:", wording::rule_name(rule)))?;
+            wording::write_paragraph(out, "  ", &sentences.join(" "))?;
+        }
     }
     writeln!(out)
 }
 
 fn demand(rule: &Rule) -> String {
     let what = rule.allowed.map_or(rule.statistic.to_string(), |most| format!("{most} allowed"));
-    let years = if rule.years > 1 { "over 3 years" } else { "" };
-    let parts = [&*what, years, &rule.label, if rule.indicative { "indicative" } else { "" }];
+    let what = rule.options.consecutive.map_or(what, |length| format!("never {length} in a row"));
+    let years = if rule.years > 1 { format!("over {} years", rule.years) } else { String::new() };
+    let parts = [&*what, &years, &rule.label, if rule.indicative { "indicative" } else { "" }];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ")
 }
 
-/// Writes `text` in lines that fit a terminal, or nothing if it is empty.
-fn paragraph(out: &mut impl Write, text: &str) -> io::Result<()> {
-    const WIDTH: usize = 100;
-    let mut line = String::new();
-    for word in text.split_whitespace() {
-        if !line.is_empty() && line.chars().count() + word.chars().count() > WIDTH {
-            writeln!(out, "{}", std::mem::take(&mut line).trim_end())?;
-        }
-        line.extend([&*harmless(word), " "]);
+fn capture(rule: &Rule) -> String {
+    match rule.options.season_capture {
+        Some(season) => format!("{}%, season {season}%", rule.capture),
+        None => format!("{}%, year {}%", rule.capture, rule.year_capture),
     }
-    if line.is_empty() { Ok(()) } else { writeln!(out, "{}", line.trim_end()) }
+}
+
+fn options(rule: &Rule) -> String {
+    let written = rule.options.written.iter().filter(|(key, _)| *key != "kind");
+    written.map(|(key, text)| format!("{key}={text}")).collect::<Vec<_>>().join("; ")
+}
+
+fn paragraph(out: &mut impl Write, text: &str) -> io::Result<()> {
+    wording::write_paragraph(out, "", text)
 }

@@ -110,7 +110,11 @@ impl Section<'_> {
             ("Over".into(), |row| Some(row.periods_over()?.to_string())),
             ("Ran out on".into(), |row| Some(row.figures()?.ran_out_on?.to_string())),
             (statistic, |row| Some(wording::fixed(Some(row.value()?)))),
-            ("3-year mean".into(), |row| Some(wording::fixed(Some(row.mean_of_years()?)))),
+            (format!("Over {} years", self.rule.years), ReportRow::over_years),
+            ("Must fall".into(), |row| {
+                Some(row.figure(|it| &it.reduction_percent)?.to_text() + "%")
+            }),
+            ("Margin".into(), |row| Some(row.figure(|it| &it.margin_percent)?.to_text() + "%")),
             ("Valid".into(), |row| {
                 row.figures().map(|it| format!("{} of {}", it.valid, it.expected))
             }),

@@ -60,7 +60,7 @@ impl<W: Write> PeriodTable<W> {
     pub(crate) fn for_verdicts(out: W, format: Format) -> Self {
         let columns = match format {
             Format::Table => [&["series", "norm", "rule"][..], &Self::PERIOD].concat(),
-            _ => [&SUBJECT[..], &Self::PERIOD, &["statistic", "label"]].concat(),
+            _ => [&SUBJECT[..], &Self::PERIOD, &["statistic", "label", "open"]].concat(),
         };
         Self { table: Table::new(out, format, &columns), format }
     }
@@ -89,7 +89,8 @@ impl<W: Write> PeriodTable<W> {
             }
         };
         for period in periods {
-            self.table.row([&before[..], &self.cells(period), &after].concat())?;
+            let open = (self.format != Format::Table).then(|| u32::from(period.open).into());
+            self.table.row([&before[..], &self.cells(period), &after, open.as_slice()].concat())?;
         }
         Ok(())
     }

@@ -34,6 +34,14 @@ const FIGURES: &[ReportColumn] = &[
     ("conversion", |row| row.figures().map(|it| &it.conversion).into()),
     ("sourcing", |row| wording::sourcing(&row.result.rule).into()),
     ("reason", |row| Cell::text(&row.result.reason)),
+    ("design_value", |row| row.design_value().map(Cell::number).into()),
+    ("estimated_exceedances", |row| row.figure(|it| &it.estimated_exceedances).into()),
+    ("reduction_percent", |row| row.figure(|it| &it.reduction_percent).into()),
+    ("margin_percent", |row| row.figure(|it| &it.margin_percent).into()),
+    ("needed_mean", |row| row.figure(|it| &it.needed_mean).into()),
+    ("spare_periods", |row| row.figures().and_then(|it| it.spare_periods).into()),
+    ("kind", |row| wording::kind(&row.result.rule).into()),
+    ("instruments", |row| row.instruments().into()),
 ];
 
 /// The columns that fit a terminal.
@@ -47,7 +55,11 @@ const READABLE: &[ReportColumn] = &[
     ("allowed", |row| row.result.rule.allowed.into()),
     ("valid", |row| row.figures().map(|it| format!("{}/{}", it.valid, it.expected)).into()),
     ("value", |row| Cell::number(wording::shortened(row.value(), 6))),
-    ("3-year mean", |row| Cell::number(wording::shortened(row.mean_of_years(), 6))),
+    ("estimated", |row| row.figure(|it| &it.estimated_exceedances).into()),
+    ("over years", |row| row.over_years().map(Cell::number).into()),
+    ("must fall %", |row| row.figure(|it| &it.reduction_percent).into()),
+    ("margin %", |row| row.figure(|it| &it.margin_percent).into()),
+    ("rest under", |row| Cell::number(wording::shortened(row.figure(|it| &it.needed_mean), 6))),
     ("ran out on", |row| row.figures().and_then(|it| it.ran_out_on).into()),
 ];
 
@@ -78,8 +90,33 @@ impl ReportRow {
         self.figures()?.value.as_ref()
     }
 
-    pub(super) fn mean_of_years(&self) -> Option<&Ratio> {
-        self.figures()?.three_year_mean.as_ref()
+    fn mean_of_years(&self) -> Option<&Ratio> {
+        self.figures()?.mean_of_years.as_ref()
+    }
+
+    pub(super) fn figure(&self, pick: fn(&Figures) -> &Option<Ratio>) -> Option<&Ratio> {
+        pick(self.figures()?).as_ref()
+    }
+
+    /// With the places that the rule rounds it to.
+    fn design_value(&self) -> Option<String> {
+        let step = self.result.rule.design_rounding().step();
+        Some(self.figure(|it| &it.design_value)?.to_text_like(step))
+    }
+
+    /// The design value of a rule over several years, for people.
+    pub(super) fn over_years(&self) -> Option<String> {
+        let mean = self.mean_of_years()?;
+        let rounded = self.result.rule.design_rounding().step().and_then(|_| self.design_value());
+        rounded.or_else(|| Some(wording::shortened(Some(mean), 6)))
+    }
+
+    /// A site's instruments, less the name that they share.
+    fn instruments(&self) -> String {
+        let own = |name: &'_ String| {
+            name.strip_prefix(&self.series).unwrap_or(name).trim_start_matches('/').to_owned()
+        };
+        self.result.instruments.iter().map(own).collect::<Vec<_>>().join(" + ")
     }
 
     /// The exceedances, unless the period is the year itself.
@@ -172,7 +209,7 @@ fn write_notes(mut out: impl Write, rows: &[ReportRow]) -> io::Result<()> {
         let was_applied = group.iter().any(|it| it.result.verdict != Verdict::NotAssessable);
         let method = wording::method(rule).into_iter().filter(|_| was_applied);
         for line in method.chain(remarks(&group)) {
-            writeln!(out, "  {}", harmless(&line))?;
+            wording::write_paragraph(&mut out, "  ", &line)?;
         }
     }
     out.flush()

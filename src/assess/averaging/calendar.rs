@@ -2,6 +2,8 @@
 //!
 //! The time zone is asked once a day, here, so that loops over readings compare plain integers.
 
+use std::{borrow::Cow, ops::Range, sync::LazyLock};
+
 use jiff::{
     Timestamp,
     civil::{Date, DateTime},
@@ -13,22 +15,50 @@ use crate::assess::{
     period::{HOUR_NANOS, QUARTER_NANOS},
 };
 
-/// The days of one year in one zone.
+static DAY_OFFSETS: LazyLock<Vec<usize>> = LazyLock::new(|| (0..=366).collect());
+
+/// The days of one year, or of its end, in one zone.
 #[derive(Clone, Debug)]
 pub(crate) struct Calendar {
     pub(crate) year: i16,
-    /// The start of each day, then the end of the last. A day that the zone skipped is left out.
+    /// A day that the zone skipped is left out.
+    pub(crate) dates: Vec<Date>,
+    /// The start of each day, then the end of the last.
     midnights: Vec<i64>,
+    /// How many hours come before each of those.
+    hour_offsets: Vec<usize>,
 }
 
 impl Calendar {
     pub(crate) fn new(year: i16, zone: &TimeZone) -> Self {
-        let first = new_year(year);
-        let dates = std::iter::successors(Some(first), |date| date.tomorrow().ok());
-        let days = dates.take(first.days_in_year() as usize + 1);
-        let mut midnights: Vec<i64> = days.map(|date| instant_of(date.into(), zone)).collect();
-        midnights.dedup();
-        Self { year, midnights }
+        Self::last_days(year, new_year(year).days_in_year(), zone)
+    }
+
+    /// Only the last `count` days of `year`.
+    pub(crate) fn last_days(year: i16, count: i16, zone: &TimeZone) -> Self {
+        let first = new_year(year + 1) - jiff::Span::new().days(count);
+        let capacity = count as usize + 1;
+        let mut calendar = Self {
+            year,
+            dates: Vec::with_capacity(capacity),
+            midnights: Vec::with_capacity(capacity),
+            hour_offsets: Vec::with_capacity(capacity),
+        };
+        let (mut date, mut start, mut hours) = (first, instant_of(first.into(), zone), 0);
+        for _ in 0..count {
+            let next = date.tomorrow().expect("years are checked on entry");
+            let end = instant_of(next.into(), zone);
+            if end > start {
+                calendar.dates.push(date);
+                calendar.midnights.push(start);
+                calendar.hour_offsets.push(hours);
+                hours += parts(&[start, end], HOUR_NANOS);
+            }
+            (date, start) = (next, end);
+        }
+        calendar.midnights.push(start);
+        calendar.hour_offsets.push(hours);
+        calendar
     }
 
     pub(crate) fn start(&self) -> i64 {
@@ -39,16 +69,21 @@ impl Calendar {
         self.midnights[self.midnights.len() - 1]
     }
 
-    /// The start of each period, then the end of the last. Hours count from local midnight.
+    /// The start of each period, then the end of the last. Hours count from local midnight, and
+    /// so do the starts of 8-hour windows.
     pub(crate) fn edges(&self, period: Period) -> Vec<i64> {
         let length = match period {
             Period::QuarterHour => QUARTER_NANOS,
-            Period::Hour => HOUR_NANOS,
+            Period::Hour | Period::EightHours => HOUR_NANOS,
             Period::Day | Period::DayMaxHour | Period::DayMax8h => return self.midnights.clone(),
+            Period::Month => {
+                let starts = self.months().map(|days| self.midnights[days.start]);
+                return starts.chain([self.end()]).collect();
+            }
             Period::Year => return vec![self.start(), self.end()],
             Period::Reading => unreachable!("readings have their own times"),
         };
-        let mut edges = Vec::with_capacity(((self.end() - self.start()) / length) as usize + 2);
+        let mut edges = Vec::with_capacity(((self.end() - self.start()) / length) as usize + 16);
         for day in self.midnights.windows(2) {
             edges.extend((0..parts(day, length) as i64).map(|part| day[0] + part * length));
         }
@@ -56,9 +91,37 @@ impl Calendar {
         edges
     }
 
-    /// How many hours each day has. Where clocks move by half an hour, that half counts as one.
-    pub(crate) fn hours_of_days(&self) -> impl Iterator<Item = usize> {
-        self.midnights.windows(2).map(|day| parts(day, HOUR_NANOS))
+    /// The days of each month of a whole year.
+    pub(crate) fn months(&self) -> impl Iterator<Item = Range<usize>> {
+        let before = |month| self.dates.partition_point(|date| date.month() < month);
+        (1..=12).map(move |month| before(month)..before(month + 1))
+    }
+
+    /// For each day and then for the end, how many periods start before it.
+    pub(crate) fn offsets(&self, period: Period) -> Cow<'_, [usize]> {
+        match period {
+            Period::Hour | Period::EightHours => Cow::Borrowed(&self.hour_offsets),
+            _ if period.is_daily() => Cow::Borrowed(&DAY_OFFSETS[..self.midnights.len()]),
+            _ => {
+                let edges = self.edges(period);
+                self.midnights.iter().map(|&at| edges.partition_point(|&edge| edge < at)).collect()
+            }
+        }
+    }
+
+    /// The hours that start within `instants`.
+    pub(crate) fn hours_in(&self, instants: Range<i64>) -> Range<usize> {
+        let before = |instant: i64| {
+            let instant = instant.clamp(self.start(), self.end());
+            let day = self.midnights.partition_point(|&midnight| midnight <= instant) - 1;
+            self.hour_offsets[day] + parts(&[self.midnights[day], instant], HOUR_NANOS)
+        };
+        before(instants.start)..before(instants.end)
+    }
+
+    /// The hours of each day. Where clocks move by half an hour, that half counts as one.
+    pub(crate) fn hours_of_days(&self) -> impl Iterator<Item = Range<usize>> {
+        self.hour_offsets.windows(2).map(|pair| pair[0]..pair[1])
     }
 }
 
@@ -103,7 +166,7 @@ mod tests {
 
     fn hours(year: i16, zone: &str) -> Vec<usize> {
         let calendar = Calendar::new(year, zone.parse::<Zone>().unwrap().rules());
-        let hours: Vec<usize> = calendar.hours_of_days().collect();
+        let hours: Vec<usize> = calendar.hours_of_days().map(|day| day.len()).collect();
         assert_eq!(calendar.edges(Period::Hour).len(), hours.iter().sum::<usize>() + 1);
         hours
     }

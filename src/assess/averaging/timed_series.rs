@@ -4,10 +4,13 @@ use std::{ops::Range, sync::Arc};
 
 use jiff::tz::TimeZone;
 
-use super::calendar;
+use super::{calendar, quantity};
 use crate::{
-    assess::limits,
-    model::{Decimal, Extent, Metadata, Query, Stamps, Time, TimeRange, Zone},
+    assess::{
+        Period, limits,
+        period::{HOUR_NANOS, QUARTER_NANOS},
+    },
+    model::{Decimal, Extent, Metadata, Pollutant, Query, Stamps, Step, Time, TimeRange, Zone},
     series::Series,
 };
 
@@ -18,6 +21,8 @@ pub(crate) struct TimedSeries {
     pub(crate) zone: Zone,
     /// A reading stamped at the end of its interval belongs one nanosecond before its stamp.
     pub(crate) lag: i64,
+    /// Set if each reading is a day's maximum: of which pollutant, and over which period.
+    pub(crate) maximum: Option<(Pollutant, Period)>,
 }
 
 impl TimedSeries {
@@ -29,7 +34,32 @@ impl TimedSeries {
         }
         let zone = metadata.zone.clone().unwrap_or_else(Zone::utc);
         let lag = i64::from(metadata.stamps == Some(Stamps::End));
-        Ok(Self { series: series.clone(), metadata, zone, lag })
+        let daily = metadata.pollutant.as_ref().filter(|_| metadata.step == Some(Step::DAY));
+        let maximum = daily.and_then(quantity::daily_maximum);
+        Ok(Self { series: series.clone(), metadata, zone, lag, maximum })
+    }
+
+    /// Why its readings cannot give `period`, if they cannot.
+    pub(crate) fn refusal(&self, period: Period) -> Option<String> {
+        let is_given = self.maximum.as_ref().is_some_and(|(_, own)| *own == period);
+        period.refusal(self.metadata.step).filter(|_| !is_given)
+    }
+
+    /// The time that one reading stands for. With no regular step, a quarter of what it is
+    /// averaged to first.
+    pub(crate) fn slot(&self, period: Period) -> i64 {
+        let first = if period == Period::QuarterHour { QUARTER_NANOS } else { HOUR_NANOS };
+        self.metadata.step.map_or(first / 4, Step::nanos)
+    }
+
+    /// The series holds the last slot of each period that ends by this instant, or a later slot.
+    pub(crate) fn filled_until(&self, period: Period) -> i64 {
+        let last = self.instant(self.series.len() - 1);
+        if self.metadata.step != Some(Step::DAY) {
+            return last + self.slot(period);
+        }
+        let next = calendar::date_of(last, self.rules()).tomorrow().expect("a Time leaves room");
+        calendar::instant_of(next.into(), self.rules())
     }
 
     pub(crate) fn rules(&self) -> &TimeZone {

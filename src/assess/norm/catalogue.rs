@@ -1,17 +1,31 @@
 //! The norms that come with the program.
 
-use std::sync::{Arc, LazyLock};
+use std::{
+    str::FromStr,
+    sync::{Arc, LazyLock},
+};
 
-use super::Norm;
+use super::{Norm, file};
 use crate::model::{Error, Reason, Result, quoted};
 
-const FILES: [&str; 6] = [
-    include_str!("../../../norms/eu-2008.toml"),
-    include_str!("../../../norms/eu-2030.toml"),
-    include_str!("../../../norms/pl-alert.toml"),
-    include_str!("../../../norms/uk.toml"),
-    include_str!("../../../norms/us-2024.toml"),
-    include_str!("../../../norms/who-2021.toml"),
+macro_rules! files {
+    ($($name:literal),*) => {
+        [$(($name, include_str!(concat!("../../../norms/", $name, ".toml")))),*]
+    };
+}
+
+/// The name and the text of each norm.
+const FILES: [(&str, &str); 10] = files![
+    "eu-2008",
+    "eu-2008-alert",
+    "eu-2024-alert",
+    "eu-2030",
+    "pl",
+    "pl-alert",
+    "uk",
+    "uk-scotland",
+    "us-2024",
+    "who-2021"
 ];
 
 /// A norm as a request names it.
@@ -23,18 +37,33 @@ pub(crate) enum NormChoice {
 
 /// In the order of their names.
 pub(crate) fn catalogue() -> &'static [Arc<Norm>] {
-    static NORMS: LazyLock<[Arc<Norm>; FILES.len()]> =
-        LazyLock::new(|| FILES.map(|text| Arc::new(text.parse().expect("tests read every file"))));
+    static NORMS: LazyLock<[Arc<Norm>; FILES.len()]> = LazyLock::new(|| {
+        FILES.map(|(_, text)| Arc::new(text.parse().expect("tests read every file")))
+    });
     &*NORMS
 }
 
 pub(crate) fn find_norm(name: &str) -> Result<Arc<Norm>> {
-    let found = catalogue().iter().find(|norm| norm.name.eq_ignore_ascii_case(name));
-    found.cloned().ok_or_else(|| {
-        let names: Vec<&str> = catalogue().iter().map(|norm| &*norm.name).collect();
-        let message = format!("no norm is named {}; there are {}", quoted(name), names.join(", "));
-        Error::new(Reason::InvalidNorm, message)
+    position(name).map(|index| catalogue()[index].clone())
+}
+
+fn position(name: &str) -> Result<usize> {
+    FILES.iter().position(|file| file.0.eq_ignore_ascii_case(name)).ok_or_else(|| {
+        let names = FILES.map(|file| file.0).join(", ");
+        Error::new(
+            Reason::InvalidNorm,
+            format!("no norm is named {}; there are {names}", quoted(name)),
+        )
     })
+}
+
+/// Reads a norm file, which may extend a norm of the catalogue.
+impl FromStr for Norm {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        file::read(text, |name| position(name).map(|index| FILES[index].1))
+    }
 }
 
 #[cfg(test)]
@@ -44,10 +73,12 @@ mod tests {
     #[test]
     fn every_file_in_the_folder_is_in_the_catalogue_under_its_own_name() {
         let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/norms")).unwrap();
-        let mut files: Vec<_> = folder.map(|entry| entry.unwrap().file_name()).collect();
+        let stem =
+            |path: std::path::PathBuf| path.file_stem().unwrap().to_str().unwrap().to_owned();
+        let mut files: Vec<_> = folder.map(|entry| stem(entry.unwrap().path())).collect();
         files.sort();
-        let names = catalogue().iter().map(|norm| format!("{}.toml", norm.name).into());
-        assert_eq!(files, names.collect::<Vec<std::ffi::OsString>>());
+        assert_eq!(files, FILES.map(|file| file.0));
+        assert_eq!(files, catalogue().iter().map(|norm| &*norm.name).collect::<Vec<_>>());
     }
 
     #[test]

@@ -1,218 +1,193 @@
 //! Reads a norm from TOML. `docs/norms.md` describes the format.
 
-use std::{collections::BTreeMap, fmt::Display, ops::Range, str::FromStr, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
-use jiff::civil::Date;
-use serde::Deserialize;
-use toml::{Spanned, Value};
-
-use super::{Norm, Rule, Sourcing, Statistic};
-use crate::{
-    assess::{Percent, Period, limits},
-    model::{self, Decimal, Error, Pollutant, Reason, Result, quoted},
+use toml::{
+    Spanned,
+    de::{DeTable, DeValue},
 };
 
-const USUAL_YEAR_CAPTURE: Percent = Percent::whole(90);
+use super::{
+    Norm, Rule,
+    keys::{NormKeys, expected, fault, positive},
+    options,
+    rule_reader::{self, OWN_KEYS, SHARED_KEYS},
+};
+use crate::{
+    assess::limits,
+    model::{self, Decimal, Pollutant, Result},
+};
 
-/// Any scalar. Numbers are taken from the file's text, so they never pass through a float and
-/// keep the decimals that they were written with.
-type Scalar = Spanned<Value>;
+const FACTORS: &str = "micrograms_per_ppb";
+const NORM_KEYS: [&str; 7] = ["name", "title", "source", "note", "extends", FACTORS, "rule"];
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct NormFields {
-    name: Spanned<String>,
-    #[serde(default)]
-    title: String,
-    #[serde(default)]
-    source: String,
-    #[serde(default)]
-    note: String,
-    applies_from: Option<Scalar>,
-    sourcing: Option<Sourcing>,
-    rounding: Option<Scalar>,
-    capture: Option<Scalar>,
-    year_capture: Option<Scalar>,
-    #[serde(default)]
-    micrograms_per_ppb: BTreeMap<String, Scalar>,
-    #[serde(default)]
-    rule: Vec<Spanned<RuleFields>>,
+/// Finds the text of the norm that a file extends.
+pub(super) type NormLookup = fn(&str) -> Result<&'static str>;
+
+/// An error starts with "line N: ".
+pub(super) fn read(text: &str, lookup: NormLookup) -> Result<Norm> {
+    model::limits::check(text.len(), limits::NORM_BYTES, "bytes in a norm")?;
+    let text = text.trim_start_matches('\u{feff}');
+    let NormFile { top, factors, rules: tables } = NormFile::parse(text, lookup)?;
+    model::limits::check(tables.len(), limits::RULES_PER_NORM, "rules in a norm")?;
+    let name = top.require("name", name)?;
+    rule_reader::check_shared(&top)?;
+    let mut rules: Vec<Arc<Rule>> = Vec::new();
+    for table in &tables {
+        let mut keys = table.clone();
+        keys.inherit(&top, |key| SHARED_KEYS.contains(&key));
+        let rule = rule_reader::read(&keys)?;
+        if let Some(twin) = rules.iter().position(|earlier| look_alike(earlier, &rule)) {
+            let message = format!(
+                "this rule's results would look like those of the rule on line {}; \
+                 give one of them a label",
+                tables[twin].line
+            );
+            let is_extension = top.has("extends");
+            let advice = if is_extension {
+                ", or change an inherited rule with `override = true`"
+            } else {
+                ""
+            };
+            return Err(fault(table.line, message + advice));
+        }
+        rules.push(Arc::new(rule));
+    }
+    if rules.is_empty() {
+        return Err(top.fault("name", "a norm needs at least one [[rule]]"));
+    }
+    let [title, source, note] = ["title", "source", "note"].map(|key| top.text(key));
+    Ok(Norm { name, title, source, note, factors, rules, text: text.to_owned() })
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct RuleFields {
-    pollutant: Scalar,
-    period: Scalar,
-    limit: Scalar,
-    unit: Scalar,
-    allowed: Option<Scalar>,
-    statistic: Option<Scalar>,
-    years: Option<Scalar>,
-    #[serde(default)]
-    indicative: bool,
-    #[serde(default)]
-    label: String,
-    #[serde(default)]
-    note: String,
-    applies_from: Option<Scalar>,
-    sourcing: Option<Sourcing>,
-    rounding: Option<Scalar>,
-    capture: Option<Scalar>,
-    year_capture: Option<Scalar>,
+/// The tables of a file, with those that it inherits.
+#[derive(Default)]
+struct NormFile {
+    top: NormKeys,
+    factors: BTreeMap<Pollutant, Decimal>,
+    rules: Vec<NormKeys>,
 }
 
-impl FromStr for Norm {
-    type Err = Error;
+impl NormFile {
+    fn parse(text: &str, lookup: NormLookup) -> Result<Self> {
+        let lines = NumberedText::new(text);
+        let root = DeTable::parse(text).map_err(|error| {
+            fault(lines.line(error.span().map_or(0, |span| span.start)), error.message())
+        })?;
+        let mut root = root.into_inner();
+        let (factors, rules) = (root.remove(FACTORS), root.remove("rule"));
+        let mut top = lines.keys(1, &root)?;
+        top.check_known(&[&NORM_KEYS, &SHARED_KEYS])?;
 
-    /// An error starts with "line N: ".
-    fn from_str(text: &str) -> Result<Self> {
-        model::limits::check(text.len(), limits::NORM_BYTES, "bytes in a norm")?;
-        let file = NormFile(text.trim_start_matches('\u{feff}'));
-        let fields: NormFields = toml::from_str(file.0)
-            .map_err(|error| file.fault(error.span().unwrap_or(0..0), error.message()))?;
-        model::limits::check(fields.rule.len(), limits::RULES_PER_NORM, "rules in a norm")?;
-        Ok(Self {
-            name: file.name(&fields.name)?,
-            rules: file.rules(&fields)?,
-            factors: file.factors(&fields.micrograms_per_ppb)?,
-            title: fields.title,
-            source: fields.source,
-            note: fields.note,
-            text: file.0.to_owned(),
-        })
+        let mut file = Self::default();
+        if let Some(parent) = top.get("extends", lookup)? {
+            let line = top.entries["extends"].1;
+            file = Self::parse(parent, lookup)?;
+            file.rules = file.rules.into_iter().map(|rule| rule.moved_to(line)).collect();
+            top.inherit(&file.top.clone().moved_to(line), |key| SHARED_KEYS.contains(&key));
+        }
+        if let Some(factors) = &factors {
+            file.factors.extend(read_factors(&lines.table(factors, "[micrograms_per_ppb]")?)?);
+        }
+        let inherited = file.rules.len();
+        let rules = rules.as_ref().map_or(&[][..], |rules| match rules.get_ref() {
+            DeValue::Array(rules) => rules,
+            _ => std::slice::from_ref(rules),
+        });
+        for rule in rules {
+            let keys = lines.table(rule, "[[rule]]")?;
+            keys.check_known(&[&OWN_KEYS, &SHARED_KEYS[..5], &options::KEYS])?;
+            if keys.flag("override")? {
+                override_rule(&mut file.rules[..inherited], keys)?;
+            } else {
+                file.rules.push(keys);
+            }
+        }
+        Ok(Self { top, ..file })
     }
 }
 
-struct NormFile<'a>(&'a str);
-
-impl NormFile<'_> {
-    fn line(&self, span: Range<usize>) -> usize {
-        self.0.bytes().take(span.start).filter(|&byte| byte == b'\n').count() + 1
+/// Lays `keys` over the inherited rule of their pollutant and period. A label picks among several.
+fn override_rule(inherited: &mut [NormKeys], mut keys: NormKeys) -> Result<()> {
+    let subject = |keys: &NormKeys| -> Result<(Pollutant, _)> {
+        Ok((keys.require("pollutant", str::parse)?, keys.require("period", rule_reader::period)?))
+    };
+    let wanted = subject(&keys)?;
+    let mut found: Vec<_> =
+        inherited.iter_mut().filter(|rule| subject(rule).is_ok_and(|it| it == wanted)).collect();
+    let labels: Vec<String> = found.iter().map(|rule| model::quoted(&rule.text("label"))).collect();
+    if found.len() > 1 {
+        found.retain(|rule| rule.text("label") == keys.text("label"));
     }
-
-    fn fault(&self, span: Range<usize>, message: impl Display) -> Error {
-        // A message of the TOML parser may quote a key of the file as it stands.
-        let message = message.to_string().replace(char::is_control, " ");
-        Error::new(Reason::InvalidNorm, format!("line {}: {message}", self.line(span)))
-    }
-
-    /// Reads a string's content, or any other value as it is written.
-    fn read<T, E: Display>(
-        &self,
-        field: &Scalar,
-        parse: impl Fn(&str) -> Result<T, E>,
-    ) -> Result<T> {
-        let parsed = match field.get_ref() {
-            Value::String(text) => parse(text),
-            _ => parse(&self.0[field.span()].replace('_', "")),
+    let [parent] = &mut found[..] else {
+        let (pollutant, period) = wanted;
+        let message = if labels.is_empty() {
+            format!("no inherited rule is for {pollutant} and the period {period}")
+        } else {
+            format!("several inherited rules fit; give the `label` of one: {}", labels.join(", "))
         };
-        parsed.map_err(|error| self.fault(field.span(), error))
-    }
+        return Err(keys.fault("override", message));
+    };
+    // An allowance and a statistic exclude each other, so either takes the place of both.
+    let is_criterion = |key: &str| key == "allowed" || key == "statistic";
+    let has_criterion = keys.entries.keys().any(|key| is_criterion(key));
+    keys.inherit(&parent.clone().moved_to(keys.line), |key| !(has_criterion && is_criterion(key)));
+    **parent = keys;
+    Ok(())
+}
 
-    /// Reads a setting of a rule, which falls back on that of the norm.
-    fn inherit<T, E: Display>(
-        &self,
-        [own, shared]: [&Option<Scalar>; 2],
-        parse: impl Fn(&str) -> Result<T, E>,
-    ) -> Result<Option<T>> {
-        // The norm's is checked even when every rule has its own.
-        let [own, shared] = [own, shared].map(|field| Some(self.read(field.as_ref()?, &parse)));
-        Ok(own.transpose()?.or(shared.transpose()?))
-    }
-
-    fn name(&self, name: &Spanned<String>) -> Result<String> {
-        let text = name.get_ref();
-        let fits = (1..=model::limits::NAME_BYTES).contains(&text.len());
-        if fits && !text.contains(char::is_control) {
-            return Ok(text.clone());
+fn read_factors(keys: &NormKeys) -> Result<BTreeMap<Pollutant, Decimal>> {
+    let mut factors = BTreeMap::new();
+    for key in keys.entries.keys() {
+        let gas: Pollutant = key.parse().map_err(|error| keys.fault(key, error))?;
+        if factors.insert(gas.clone(), keys.require(key, positive)?).is_some() {
+            return Err(keys.fault(key, format!("a second factor for {gas}")));
         }
-        Err(self.fault(name.span(), format!("expected a short name, found {}", quoted(text))))
+    }
+    Ok(factors)
+}
+
+struct NumberedText<'a> {
+    text: &'a str,
+    line_ends: Vec<usize>,
+}
+
+impl<'a> NumberedText<'a> {
+    fn new(text: &'a str) -> Self {
+        Self { text, line_ends: text.match_indices('\n').map(|(at, _)| at).collect() }
     }
 
-    fn factors(&self, table: &BTreeMap<String, Scalar>) -> Result<BTreeMap<Pollutant, Decimal>> {
-        let mut factors = BTreeMap::new();
-        for (gas, field) in table {
-            let gas: Pollutant = gas.parse().map_err(|error| self.fault(field.span(), error))?;
-            if factors.insert(gas.clone(), self.read(field, positive)?).is_some() {
-                return Err(self.fault(field.span(), format!("a second factor for {gas}")));
-            }
-        }
-        Ok(factors)
+    fn line(&self, offset: usize) -> usize {
+        self.line_ends.partition_point(|&end| end < offset) + 1
     }
 
-    fn rules(&self, norm: &NormFields) -> Result<Vec<Arc<Rule>>> {
-        let mut rules: Vec<Arc<Rule>> = Vec::new();
-        for fields in &norm.rule {
-            let rule = self.rule(fields.get_ref(), norm)?;
-            if let Some(twin) = rules.iter().position(|earlier| look_alike(earlier, &rule)) {
-                let line = self.line(norm.rule[twin].span());
-                let message = format!(
-                    "this rule's results would look like those of the rule on line {line}; \
-                     give one of them a label"
-                );
-                return Err(self.fault(fields.span(), message));
-            }
-            rules.push(Arc::new(rule));
-        }
-        if rules.is_empty() {
-            return Err(self.fault(norm.name.span(), "a norm needs at least one [[rule]]"));
-        }
-        Ok(rules)
+    fn table(&self, value: &Spanned<DeValue<'_>>, header: &str) -> Result<NormKeys> {
+        let line = self.line(value.span().start);
+        let table = value.get_ref().as_table();
+        self.keys(line, table.ok_or_else(|| fault(line, format!("expected a table, {header}")))?)
     }
 
-    fn rule(&self, own: &RuleFields, norm: &NormFields) -> Result<Rule> {
-        let period = self.read(&own.period, period)?;
-        let (limit, limit_text, precision) = self.read(&own.limit, limit)?;
-        let (allowed, statistic) = self.criterion(own, period)?;
-        let rounding = |text: &str| rounding(text, precision);
-        let capture = self.inherit([&own.capture, &norm.capture], str::parse)?;
-        let year_capture = self.inherit([&own.year_capture, &norm.year_capture], str::parse)?;
-        Ok(Rule {
-            pollutant: self.read(&own.pollutant, str::parse)?,
-            period,
-            limit,
-            limit_text,
-            unit: self.read(&own.unit, str::parse)?,
-            allowed,
-            statistic,
-            round_to: self
-                .inherit([&own.rounding, &norm.rounding], rounding)?
-                .unwrap_or(Some(precision)),
-            capture: capture.unwrap_or(Percent::USUAL_CAPTURE),
-            year_capture: year_capture.unwrap_or(USUAL_YEAR_CAPTURE),
-            years: own.years.as_ref().map_or(Ok(1), |field| self.read(field, years))?,
-            indicative: own.indicative,
-            sourcing: own.sourcing.or(norm.sourcing),
-            applies_from: self.inherit([&own.applies_from, &norm.applies_from], date)?,
-            label: own.label.clone(),
-            note: own.note.clone(),
-        })
-    }
-
-    fn criterion(&self, rule: &RuleFields, period: Period) -> Result<(Option<u32>, Statistic)> {
-        let one_a_year = "a year has one mean, so its rule takes no allowance or other statistic";
-        let allowed = match (&rule.allowed, &rule.statistic) {
-            (Some(_), Some(statistic)) => {
-                let message = "a rule has either `allowed` or a `statistic`, not both";
-                return Err(self.fault(statistic.span(), message));
-            }
-            (None, Some(field)) => {
-                let statistic = self.read(field, str::parse)?;
-                if period == Period::Year && statistic != Statistic::Mean {
-                    return Err(self.fault(field.span(), one_a_year));
+    /// A string gives its content, and any other value its text as it is written.
+    fn keys(&self, line: usize, table: &DeTable<'_>) -> Result<NormKeys> {
+        let entries = table.iter().map(|(key, value)| {
+            let (line, key) = (self.line(key.span().start), key.get_ref().to_string());
+            let text = match value.get_ref() {
+                DeValue::String(text) => text.to_string(),
+                DeValue::Array(_) | DeValue::Table(_) => {
+                    return Err(fault(line, format!("`{key}` cannot be a list or a table")));
                 }
-                return Ok((None, statistic));
-            }
-            (Some(field), None) if period == Period::Year => {
-                return Err(self.fault(field.span(), one_a_year));
-            }
-            (None, None) if period == Period::Year => return Ok((None, Statistic::Mean)),
-            (Some(field), None) => self.read(field, allowance)?,
-            (None, None) => 0,
-        };
-        Ok((Some(allowed), Statistic::NthHighest(allowed + 1)))
+                _ => self.text[value.span()].replace('_', ""),
+            };
+            Ok((key, (text, line)))
+        });
+        Ok(NormKeys { line, entries: entries.collect::<Result<_>>()? })
     }
+}
+
+fn name(text: &str) -> Result<String, String> {
+    let fits = (1..=model::limits::NAME_BYTES).contains(&text.len());
+    let name = (fits && !text.contains(char::is_control)).then(|| text.to_owned());
+    name.ok_or_else(|| expected("a short name", text))
 }
 
 /// Whether two rules agree in everything by which a result names its rule.
@@ -221,65 +196,13 @@ fn look_alike(a: &Rule, b: &Rule) -> bool {
         && (a.allowed, a.statistic, &a.label) == (b.allowed, b.statistic, &b.label)
 }
 
-fn expected(what: &str, found: &str) -> String {
-    format!("expected {what}, found {}", quoted(found))
-}
-
-fn period(text: &str) -> Result<Period, String> {
-    // The command line spells periods with hyphens for spaces, and either will do here.
-    let named = |period: &Period| period.as_str().replace(' ', "-") == text.replace(' ', "-");
-    Period::AVERAGED.into_iter().find(named).ok_or_else(|| {
-        let names = Period::AVERAGED.map(|period| quoted(period.as_str())).join(", ");
-        expected(&format!("one of {names}"), text)
-    })
-}
-
-/// The limit, its text, and the value of its last written place.
-fn limit(text: &str) -> Result<(Decimal, String, Decimal), String> {
-    let refusal = || expected("a limit in plain digits, such as 50 or 0.070", text);
-    if !text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') {
-        return Err(refusal());
-    }
-    let limit: Decimal = text.parse().map_err(|_| refusal())?;
-    let places = text.split_once('.').map_or(0, |(_, fraction)| fraction.len());
-    let precision = Decimal::from_scaled(1, places as u32).map_err(|_| refusal())?;
-    let shortest = limit.to_string();
-    let (whole, fraction) = shortest.split_once('.').unwrap_or((&shortest, ""));
-    let text = if places == 0 { whole.to_owned() } else { format!("{whole}.{fraction:0<places$}") };
-    Ok((limit, text, precision))
-}
-
-fn rounding(text: &str, precision: Decimal) -> Result<Option<Decimal>, String> {
-    match text {
-        "half-up" => Ok(Some(precision)),
-        "none" => Ok(None),
-        _ => positive(text)
-            .map(Some)
-            .map_err(|_| expected(r#""half-up", "none" or a step such as 10"#, text)),
-    }
-}
-
-fn positive(text: &str) -> Result<Decimal, String> {
-    let number = text.parse().ok().filter(|&number| number > Decimal::default());
-    number.ok_or_else(|| expected("a number above 0", text))
-}
-
-fn allowance(text: &str) -> Result<u32, String> {
-    let count = text.parse().ok().filter(|&count| count <= 1_000_000);
-    count.ok_or_else(|| expected("a whole number from 0 to 1000000", text))
-}
-
-fn years(text: &str) -> Result<u8, String> {
-    text.parse().ok().filter(|years| [1, 3].contains(years)).ok_or_else(|| expected("1 or 3", text))
-}
-
-fn date(text: &str) -> Result<Date, String> {
-    text.parse().map_err(|_| expected("a date such as 2030-01-01", text))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{
+        assess::{Period, Sourcing, find_norm},
+        model::Reason,
+    };
 
     const HEAD: &str = "name = 'mine'\n[[rule]]\npollutant = 'pm10'\nunit = 'ug/m3'\n";
 
@@ -312,6 +235,33 @@ mod tests {
     }
 
     #[test]
+    fn an_extension_adds_rules_overrides_keys_and_sets_shared_keys_for_all() {
+        let text = "name = 'mine'\nextends = 'pl'\nyear_capture = 90\n\
+            [[rule]]\npollutant = 'pm10'\nperiod = 'day'\noverride = true\nstatistic = 'mean'\n\
+            [[rule]]\npollutant = 'pm10'\nperiod = 'hour'\nlimit = 5\nunit = 'ug/m3'";
+        let (norm, parent) = (text.parse::<Norm>().unwrap(), find_norm("pl").unwrap());
+        assert_eq!((norm.rules.len(), &norm.factors), (parent.rules.len() + 1, &parent.factors));
+        let (first, last) = (&norm.rules[0], norm.rules.last().unwrap());
+        assert_eq!((&*first.limit_text, first.allowed), ("50", None));
+        assert_eq!((last.period, last.sourcing), (Period::Hour, Some(Sourcing::A)));
+        assert_eq!(first.year_capture.to_string(), "90");
+    }
+
+    #[test]
+    fn a_fault_of_an_extension_names_a_line_of_its_own_file() {
+        let ozone = "\n[[rule]]\npollutant = 'O3'\nperiod = 'day-max-8h'\noverride = true";
+        for (rest, start) in [
+            ("'eu'".to_owned(), "line 2: no norm is named \"eu\"; there are eu-2008,"),
+            (format!("'uk'{ozone}"), "line 6: several inherited rules fit; give the `label`"),
+            (format!("'us-2024'{ozone}\nyears = 1"), "line 3: `min_years` needs"),
+            ("'uk'\nkind = 'alert'".to_owned(), "line 3: `kind` needs"),
+        ] {
+            let error = format!("name = 'mine'\nextends = {rest}").parse::<Norm>().unwrap_err();
+            assert!(error.to_string().starts_with(start), "{rest}: {error}");
+        }
+    }
+
+    #[test]
     fn a_file_saved_on_windows_reads_the_same() {
         let text = format!("\u{feff}{HEAD}period = 'day'\nlimit = 9.0\n").replace('\n', "\r\n");
         assert_eq!(text.parse::<Norm>().unwrap().rules[0].limit_text, "9.0");
@@ -330,10 +280,23 @@ mod tests {
             ("period = 'day'\nlimit = 5\nallowed = 3.5", "line 7: expected a whole number"),
             ("period = 'day'\nlimit = 5\nallowed = 3\nstatistic = 'mean'", "line 8: a rule has"),
             ("period = 'year'\nlimit = 5\nallowed = 3", "line 7: a year has one mean"),
-            ("period = 'day'\nlimit = 5\nyears = 2", "line 7: expected 1 or 3"),
+            ("period = 'day'\nlimit = 5\nyears = 6", "line 7: expected a whole number from 1 to 5"),
             ("period = 'day'\nlimit = 5\ncapture = 101", "line 7: expected a percentage"),
             ("period = 'day'\nlimit = 5\nrounding = 0", "line 7: expected \"half-up\""),
             ("period = 'day'\nlimit = 5\n[micrograms_per_ppb]\nNO2 = 0", "line 8: expected a"),
+            ("period = 'day'\nlimit = 5\nlabel = ['a']", "line 7: `label` cannot be a list"),
+            (
+                "period = 'day'\nlimit = 5\nwindow_start = '07:00'",
+                "line 7: `window_start` needs the",
+            ),
+            ("period = 'day'\nlimit = 5\nrank = 'top'", "line 7: expected nearest or from-top"),
+            ("period = 'day'\nlimit = 5\nseason = '4-1 to 9-31'", "line 7: expected months and"),
+            ("period = 'day'\nlimit = 5\nseason = '04-01 to 09-30'", "line 7: `season` needs"),
+            ("period = 'day'\nlimit = 5\nallowed = 1\nkind = 'alert'", "line 8: `kind` needs no"),
+            ("period = 'day'\nlimit = 5\nmin_years = 2", "line 7: `min_years` needs at least"),
+            ("period = 'year'\nlimit = 5\nconsecutive = 3", "line 7: `consecutive` needs"),
+            ("period = 'year'\nlimit = 5\nstatistic = 'AOT40'", "line 7: `statistic` needs `thr"),
+            ("period = 'day'\noverride = true", "line 6: no inherited rule is for PM10"),
             ("period = 'day'", "line 2: missing field `limit`"),
             (&twin, "line 7: this rule's results would look like those of the rule on line 2"),
         ] {

@@ -2,7 +2,13 @@
 
 mod catalogue;
 mod file;
+mod keys;
+mod options;
 mod rule;
+mod rule_reader;
+mod statistic;
 
 pub(crate) use catalogue::{NormChoice, catalogue, find_norm};
-pub(crate) use rule::{Norm, Rule, Sourcing, Statistic};
+pub(crate) use options::{RuleKind, RuleOptions};
+pub(crate) use rule::{Norm, Rule, Sourcing};
+pub(crate) use statistic::Statistic;

@@ -1,12 +1,13 @@
 //! A norm and its rules.
 
-use std::{collections::BTreeMap, fmt, str::FromStr, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::civil::Date;
 
+use super::{RuleOptions, Statistic};
 use crate::{
-    assess::{Percent, Period},
-    model::{Decimal, Pollutant, Unit, quoted},
+    assess::{Percent, Period, Rounding},
+    model::{Decimal, Pollutant, Unit},
 };
 
 #[derive(Clone, Debug)]
@@ -37,11 +38,11 @@ pub(crate) struct Rule {
     pub(crate) allowed: Option<u32>,
     /// With an allowance, the highest value that the allowance does not cover.
     pub(crate) statistic: Statistic,
-    /// A mean is rounded half-up to a multiple of this before it is compared. Positive.
+    /// A mean is rounded to a multiple of this before it is compared. Positive.
     pub(crate) round_to: Option<Decimal>,
     pub(crate) capture: Percent,
     pub(crate) year_capture: Percent,
-    /// 1, or 3 for a mean over the year and the two before it.
+    /// Above 1 for a mean over the year and those before it.
     pub(crate) years: u8,
     /// The law has rules of its own that are not applied, so no verdict is given.
     pub(crate) indicative: bool,
@@ -50,10 +51,45 @@ pub(crate) struct Rule {
     pub(crate) applies_from: Option<Date>,
     pub(crate) label: String,
     pub(crate) note: String,
+    pub(crate) options: RuleOptions,
+}
+
+impl Rule {
+    /// The last rounding, before a value is compared with the limit.
+    pub(crate) fn rounding(&self) -> Rounding {
+        let mode = if self.options.truncates { Rounding::Truncate } else { Rounding::HalfUp };
+        self.round_to.map_or(Rounding::None, mode)
+    }
+
+    /// The rounding of each period's mean, before anything is made of it.
+    pub(crate) fn truncation(&self) -> Rounding {
+        self.options.truncate_to.map_or(Rounding::None, Rounding::Truncate)
+    }
+
+    /// The rounding of what decides: the mean count if there is an allowance, else the statistic.
+    pub(crate) fn design_rounding(&self) -> Rounding {
+        match self.allowed {
+            Some(_) => self.options.count_rounding.map_or(Rounding::None, Rounding::HalfUp),
+            None => self.rounding(),
+        }
+    }
+
+    /// The unit of the means. An AOT40 is in that unit times hours.
+    pub(crate) fn concentration_unit(&self) -> Unit {
+        let text =
+            self.unit.as_str().strip_suffix('h').filter(|_| self.statistic == Statistic::Aot40);
+        let bare = text.and_then(|text| Unit::known(text.trim_end_matches('*')));
+        bare.unwrap_or_else(|| self.unit.clone())
+    }
+
+    /// Whether years that are not valid are left out of its mean over years.
+    pub(crate) fn skips_invalid_years(&self) -> bool {
+        self.options.min_years.is_some_and(|least| least < self.years)
+    }
 }
 
 /// How well a rule is sourced.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Sourcing {
     /// An act or an agency's page.
     A,
@@ -61,76 +97,4 @@ pub(crate) enum Sourcing {
     B,
     /// Not checked, so its results are indicative.
     C,
-}
-
-/// One number for a year of valid periods.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Statistic {
-    Mean,
-    /// From 1.
-    NthHighest(u32),
-    Percentile(Percent),
-}
-
-impl FromStr for Statistic {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let number = |word: &'_ str| {
-            let bare = ["st", "nd", "rd", "th"].iter().find_map(|end| word.strip_suffix(end));
-            bare.unwrap_or(word).to_owned()
-        };
-        let statistic = match text.split_whitespace().collect::<Vec<_>>()[..] {
-            ["mean"] => Some(Self::Mean),
-            ["highest"] => Some(Self::NthHighest(1)),
-            [rank, "highest"] => number(rank).parse().ok().filter(|&n| n > 0).map(Self::NthHighest),
-            [share, "percentile"] => number(share).parse().ok().map(Self::Percentile),
-            _ => None,
-        };
-        statistic.ok_or_else(|| {
-            let forms = r#""mean", "highest", "36th highest" or "90.4 percentile""#;
-            format!("expected a statistic such as {forms}, found {}", quoted(text))
-        })
-    }
-}
-
-impl fmt::Display for Statistic {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Mean => f.write_str("mean"),
-            Self::NthHighest(1) => f.write_str("highest"),
-            Self::NthHighest(rank) => write!(f, "{} highest", ordinal(*rank)),
-            Self::Percentile(share) => match share.to_string().parse() {
-                Ok(whole) => write!(f, "{} percentile", ordinal(whole)),
-                Err(_) => write!(f, "{share} percentile"),
-            },
-        }
-    }
-}
-
-fn ordinal(number: u32) -> String {
-    let suffix = match (number % 10, number % 100) {
-        (_, 11..=13) => "th",
-        (1, _) => "st",
-        (2, _) => "nd",
-        (3, _) => "rd",
-        _ => "th",
-    };
-    format!("{number}{suffix}")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_statistic_is_shown_as_it_is_written() {
-        let texts = ["mean", "highest", "2nd highest", "11th highest", "36th highest"];
-        for text in texts.into_iter().chain(["90.4 percentile", "98th percentile"]) {
-            assert_eq!(text.parse::<Statistic>().unwrap().to_string(), text);
-        }
-        for text in ["", "0th highest", "-1 highest", "101 percentile", "median"] {
-            assert!(text.parse::<Statistic>().is_err(), "{text}");
-        }
-    }
 }

@@ -39,9 +39,13 @@ pub(crate) fn unit_of(metadata: &Metadata) -> Option<Unit> {
 }
 
 impl Conversion {
+    /// For values that are in the rule's unit already.
+    pub(crate) const NONE: Self = Self { above: 1, below: 1, description: String::new() };
+
     /// The error says, for people, why the series cannot be held against the rule.
     pub(crate) fn new(metadata: &Metadata, rule: &Rule, norm: &Norm) -> Result<Self, String> {
-        let (from, to) = (unit_of(metadata).ok_or("the unit is not known")?, &rule.unit);
+        let (from, to) =
+            (unit_of(metadata).ok_or("the unit is not known")?, &rule.concentration_unit());
         let source =
             if metadata.unit.is_some() { from.to_string() } else { format!("assumed {from}") };
         if from == *to {
@@ -64,6 +68,12 @@ impl Conversion {
             Family::Volume => Self { above: above * micrograms, below: below * ppb, description },
             Family::Mass => Self { above: above * ppb, below: below * micrograms, description },
         })
+    }
+
+    /// As if every value were `above / below` times as high. Both are positive.
+    pub(crate) fn scaled(&self, above: i64, below: i64) -> Self {
+        let (above, below) = (self.above * i128::from(above), self.below * i128::from(below));
+        Self { above, below, description: String::new() }
     }
 
     pub(crate) fn to_rule(&self, value: &Ratio) -> Ratio {

@@ -17,7 +17,7 @@ use crate::{
     report::{Format, PeriodTable, write_counts},
 };
 
-/// Count the readings, hours or days above a threshold
+/// Count the readings, hours, days or months above a threshold
 ///
 /// Nothing is rounded, so this is not the number that an authority publishes: for that, see
 /// `exceed report`. `valid` tells how many periods had enough data to be counted at all.

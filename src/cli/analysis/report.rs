@@ -9,8 +9,9 @@ use tokio_stream::StreamExt;
 
 use super::{ListFlag, norms, source::SeriesFlags};
 use crate::{
-    assess::{Finding, Listing, Plan, SeriesResult},
+    assess::{Finding, Listing, Plan, SeriesResult, Verdict},
     cli::{Failure, failure::warn},
+    model::{Pattern, quoted},
     report::{Format, PeriodTable, ReportRow, render_page, sort_worst_first, write_verdicts},
 };
 
@@ -25,6 +26,15 @@ pub(in crate::cli) struct ReportArgs {
     /// Only these years, even if they have no data. The default is every year that has some
     #[arg(long, value_delimiter = ',', value_parser = clap::value_parser!(i16).range(1700..=2199))]
     year: Vec<i16>,
+    /// The series of a site's primary instrument, such as '060371103/PM2.5/1d/1' (repeatable)
+    ///
+    /// The US rules for PM2.5 combine a station's instruments. At each station, the first of these
+    /// patterns that matches any of them must match exactly one.
+    #[arg(long, value_name = "PATTERN")]
+    primary: Vec<Pattern>,
+    /// Leave these series out of their sites, as for a NAAQS exclusion (repeatable)
+    #[arg(long, value_name = "PATTERN")]
+    exclude_instrument: Vec<Pattern>,
     #[command(flatten)]
     list: ListFlag,
     /// Also write a page with a ranking and calendars, which needs no other file
@@ -44,7 +54,14 @@ pub(super) async fn run(args: ReportArgs) -> Result<(), Failure> {
     let (choices, norms) = norms::choose(&client, &args.norm).await?;
     let pattern = args.source.select(&client).await?;
     let years = args.year.iter().copied().collect();
-    let plan = Plan { norms, years, listing: Listing::None, include_days: args.html.is_some() };
+    let plan = Plan {
+        norms,
+        years,
+        listing: Listing::None,
+        include_days: args.html.is_some(),
+        primary: args.primary.clone(),
+        excluded: args.exclude_instrument.clone(),
+    };
     let mut findings = client.assess(pattern, &choices, &plan).await?;
     let (mut rows, mut skipped) = (Vec::new(), Vec::new());
     while let Some(SeriesResult { series, metadata, result }) = findings.try_next().await? {
@@ -59,6 +76,7 @@ pub(super) async fn run(args: ReportArgs) -> Result<(), Failure> {
         suggest_flags(&rows, &skipped);
     }
     accounted?;
+    check_instruments(&plan, &rows);
     sort_worst_first(&mut rows);
     // The page comes first, since a reader of the table may stop the command at any line.
     if let Some(path) = &args.html {
@@ -109,5 +127,26 @@ fn suggest_flags(rows: &[ReportRow], skipped: &[SeriesResult<String>]) {
     }
     if rows.iter().any(ReportRow::lacks_unit) {
         warn("a gas is not assessed until its unit is known: give it with --unit");
+    }
+}
+
+/// Warns of a pattern that changed nothing, and of sites that may need their primary named.
+fn check_instruments(plan: &Plan, rows: &[ReportRow]) {
+    let sites = || rows.iter().filter(|row| row.result.rule.options.site);
+    let names = || sites().flat_map(|row| row.result.instruments.iter().chain([&row.series]));
+    for (flag, patterns) in [("--primary", &plan.primary), ("--exclude-instrument", &plan.excluded)]
+    {
+        for unused in patterns.iter().filter(|it| !names().any(|name| it.matches(name))) {
+            warn(format!("{flag} {} matches no instrument of a site", quoted(&unused.to_string())));
+        }
+    }
+    let mut undecided = sites().map(|row| &row.result).filter(|it| {
+        it.verdict == Verdict::Indicative && !it.instruments.is_empty() && !it.rule.indicative
+    });
+    if let Some(site) = undecided.next() {
+        warn(format!(
+            "a site with several instruments needs --primary to name one, such as {}",
+            quoted(&site.instruments[0])
+        ));
     }
 }

@@ -99,7 +99,7 @@ async fn the_stamp_at_24_00_is_the_18th_hour_of_the_old_year() {
 async fn a_series_that_cannot_be_answered_is_named_and_the_others_are_answered() {
     let server = Server::in_memory();
     server.run_on(&["stream", "--series", "untimed"], "60.0\n40.0\n-1\n").ok();
-    for (name, pollutant) in [("benzene", "C6H6"), ("nameless", ""), ("ozone", "O3")] {
+    for (name, pollutant) in [("ammonia", "NH3"), ("nameless", ""), ("ozone", "O3")] {
         put(
             &server,
             name,
@@ -114,12 +114,12 @@ async fn a_series_that_cannot_be_answered_is_named_and_the_others_are_answered()
     assert_eq!(
         reasons,
         [
-            "benzene: no rule is for C6H6",
+            "ammonia: no rule is for NH3",
             "nameless: its pollutant is not known",
             "untimed: its readings have no times"
         ]
     );
-    let [(ozone, _)] = &answers.results[..] else { panic!("{answers:?}") };
+    let [(ozone, _), _] = &answers.results[..] else { panic!("{answers:?}") };
     assert_eq!((ozone.verdict(), ozone.exceedance_count), (Verdict::NotAssessable, None));
 
     assert_eq!(count(&server, above_50(proto::Period::Hour)).await.unwrap().skipped.len(), 4);
@@ -213,7 +213,8 @@ async fn a_bad_assessment_is_refused_with_its_reason_and_place() {
 async fn a_bad_count_is_refused_with_its_reason() {
     let server = Server::in_memory();
     type Change = fn(&mut proto::CountPeriodsAboveRequest);
-    let changes: [(Change, &str); 8] = [
+    let changes: [(Change, &str); 9] = [
+        (|request| request.set_period(proto::Period::EightHours), "INVALID_REQUEST"),
         (|request| request.period = 0, "INVALID_REQUEST"),
         (|request| request.across = 7, "INVALID_REQUEST"),
         (|request| request.threshold.clear(), "INVALID_DECIMAL"),
@@ -268,6 +269,6 @@ async fn a_listed_norm_sent_back_as_text_is_the_same_norm() {
     };
     let catalogue = list(Vec::new()).await;
     let names: Vec<&str> = catalogue.iter().map(|norm| &*norm.name).collect();
-    assert_eq!(names, ["eu-2008", "eu-2030", "pl-alert", "uk", "us-2024", "who-2021"]);
+    assert_eq!((names.len(), names[0], names.is_sorted()), (10, "eu-2008", true));
     assert_eq!(list(catalogue.iter().map(|listed| norm(&listed.toml)).collect()).await, catalogue);
 }

@@ -2,7 +2,9 @@
 
 mod calls;
 mod oracle;
+mod oracle_rules;
 mod properties;
+mod sites;
 
 use prost_types::{Duration, Timestamp};
 use tonic::{Status, Streaming, transport::Channel};

@@ -1,4 +1,4 @@
-//! The method of `docs/method.md` in plain rational arithmetic. It shares no code with the crate,
+//! The averaging of `docs/method.md` in plain rational arithmetic. It shares no code with the crate,
 //! and finds periods another way: by reading the clock every quarter of an hour.
 
 use std::collections::BTreeMap;
@@ -38,9 +38,11 @@ pub fn enough(present: usize, expected: usize, percent: usize) -> bool {
 pub enum Period {
     Quarter,
     Hour,
+    EightHours,
     Day,
     DayMaxHour,
     DayMax8h,
+    Month,
     Year,
 }
 
@@ -79,11 +81,23 @@ impl Station {
     pub fn can_give(&self, period: Period) -> bool {
         let longest = match period {
             Period::Quarter => QUARTER,
-            Period::Hour | Period::DayMaxHour | Period::DayMax8h => HOUR,
+            Period::Hour | Period::EightHours | Period::DayMaxHour | Period::DayMax8h => HOUR,
             Period::Day => DAY,
-            Period::Year => i64::MAX,
+            Period::Month | Period::Year => i64::MAX,
         };
         self.step.unwrap_or(0) <= longest
+    }
+
+    /// Whether nothing more is expected for a period that needs the readings up to `end`. The
+    /// clock has closed the years before 2025, and none after 2099.
+    pub fn has_closed(&self, span: &Span, end: i64, period: Period) -> bool {
+        let last = self.second(*self.readings.keys().next_back().unwrap());
+        let first_mean = if period == Period::Quarter { QUARTER } else { HOUR };
+        span.date.year() < 2025
+            || match self.step {
+                Some(DAY) => self.date(last) >= self.date(end - 1),
+                step => last >= end - step.unwrap_or(first_mean / 4),
+            }
     }
 
     /// The quarters of an hour of `year`, with no values.
@@ -115,13 +129,17 @@ impl Station {
         mean(&values).filter(|_| enough(slots.len(), expected, capture))
     }
 
-    fn hour(&self, start: i64, capture: usize) -> Option<Exact> {
+    pub fn hour(&self, start: i64, capture: usize) -> Option<Exact> {
         self.direct(start, start + HOUR, capture)
     }
 
+    /// The valid ones of the 8 hours from `start`.
+    pub fn eight_hours(&self, start: i64, capture: usize) -> Vec<Exact> {
+        (0..8).filter_map(|hour| self.hour(start + hour * HOUR, capture)).collect()
+    }
+
     fn window(&self, last_hour: i64, capture: usize) -> Option<Exact> {
-        let hours: Vec<Exact> =
-            (0..8).filter_map(|back| self.hour(last_hour - back * HOUR, capture)).collect();
+        let hours = self.eight_hours(last_hour - 7 * HOUR, capture);
         mean(&hours).filter(|_| enough(hours.len(), 8, capture))
     }
 
@@ -141,6 +159,15 @@ impl Station {
 
     /// The periods of `year`. For [`Period::Year`], the hours or days that make up its mean.
     pub fn spans(&self, period: Period, year: i16, capture: usize) -> Vec<Span> {
+        if period == Period::Month {
+            let month = |parts: &[Span]| {
+                let is_valid = enough(valid(parts).len(), parts.len(), capture);
+                let whole = joined(parts);
+                Span { value: whole.value.filter(|_| is_valid), ..whole }
+            };
+            let parts = self.spans(Period::Year, year, capture);
+            return parts.chunk_by(|a, b| a.date.month() == b.date.month()).map(month).collect();
+        }
         let period = match period {
             Period::Year if self.can_give(Period::Hour) => Period::Hour,
             Period::Year => Period::Day,
@@ -149,13 +176,14 @@ impl Station {
         let quarters = self.quarters(year);
         let groups: Vec<&[Span]> = match period {
             Period::Quarter => quarters.chunks(1).collect(),
-            Period::Hour => quarters.chunks(4).collect(),
+            Period::Hour | Period::EightHours => quarters.chunks(4).collect(),
             _ => quarters.chunk_by(|a, b| a.date == b.date).collect(),
         };
         let span = |group: &[Span]| {
             let (start, end) = (group[0].start, group[group.len() - 1].end);
             let value = match period {
                 Period::Quarter | Period::Hour => self.direct(start, end, capture),
+                Period::EightHours => self.window(start + 7 * HOUR, capture),
                 _ => self.day(period, start, end, capture),
             };
             Span { start, end, date: group[0].date, value }
@@ -164,93 +192,7 @@ impl Station {
     }
 }
 
-/// The year that `parts` make up, as one period.
-pub fn whole_year(parts: &[Span]) -> Span {
+/// The month or year that `parts` make up, as one period.
+pub fn joined(parts: &[Span]) -> Span {
     Span { end: parts[parts.len() - 1].end, value: mean(&valid(parts)), ..parts[0].clone() }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Demand {
-    Allowed(usize),
-    Mean,
-    Highest(usize),
-    /// In tenths of a percent.
-    Percentile(i64),
-}
-
-#[derive(Clone, Debug)]
-pub struct Rule {
-    pub period: Period,
-    pub limit: Exact,
-    pub round_to: Option<Exact>,
-    /// From the station's unit to the rule's.
-    pub factor: Exact,
-    pub demand: Demand,
-    pub capture: usize,
-    pub year_capture: usize,
-    pub years: i16,
-}
-
-#[derive(Debug)]
-pub struct Figures {
-    pub above: Vec<Span>,
-    pub valid: usize,
-    pub expected: usize,
-    pub value: Option<Exact>,
-}
-
-impl Rule {
-    fn is_exceeded_by(&self, value: &Exact) -> bool {
-        self.round_to.as_ref().map_or(value.clone(), |step| rounded(value, step)) > self.limit
-    }
-
-    pub fn figures(&self, station: &Station, year: i16) -> Figures {
-        let mut spans = station.spans(self.period, year, self.capture);
-        for value in spans.iter_mut().filter_map(|span| span.value.as_mut()) {
-            *value *= &self.factor;
-        }
-        let (valid_count, expected) = (valid(&spans).len(), spans.len());
-        if self.period == Period::Year {
-            spans = vec![whole_year(&spans)];
-        }
-        let mut values = valid(&spans);
-        values.sort();
-        let value = match self.demand {
-            Demand::Mean => mean(&values),
-            Demand::Allowed(allowed) => values.iter().rev().nth(allowed).cloned(),
-            Demand::Highest(rank) => values.iter().rev().nth(rank - 1).cloned(),
-            Demand::Percentile(tenths) => {
-                let rank = ratio(tenths * values.len() as i64, 1_000).round().to_integer();
-                values.get(usize::try_from(rank).unwrap().max(1) - 1).cloned()
-            }
-        };
-        spans.retain(|span| span.value.as_ref().is_some_and(|value| self.is_exceeded_by(value)));
-        Figures { above: spans, valid: valid_count, expected, value }
-    }
-
-    /// `years` are those that the rule looks at, ending with the one to judge.
-    pub fn verdict(&self, years: &[Figures]) -> &'static str {
-        if years[years.len() - 1].valid == 0 {
-            return "VERDICT_INCOMPLETE";
-        }
-        if years.iter().any(|year| year.valid == 0) {
-            return "VERDICT_INDICATIVE";
-        }
-        let broken = match self.demand {
-            Demand::Allowed(allowed) => Some(
-                years.iter().map(|year| year.above.len()).sum::<usize>() > allowed * years.len(),
-            ),
-            _ => {
-                let values: Option<Vec<Exact>> =
-                    years.iter().map(|year| year.value.clone()).collect();
-                values.and_then(|values| mean(&values)).map(|value| self.is_exceeded_by(&value))
-            }
-        };
-        let full = years.iter().all(|year| enough(year.valid, year.expected, self.year_capture));
-        match broken {
-            Some(true) => "VERDICT_FAIL",
-            Some(false) if full => "VERDICT_PASS",
-            _ => "VERDICT_INCOMPLETE",
-        }
-    }
 }

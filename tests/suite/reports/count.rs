@@ -42,6 +42,15 @@ fn the_mean_across_stations_is_listed_with_how_many_it_is_made_of() {
 }
 
 #[test]
+fn months_are_counted_by_their_mean() {
+    let args = ["count", EXAMPLE, "--above", "50", "--per", "month", "--station", "Foundry Road"];
+    let months = pick(&[&args[..], &["--list=all"]].concat(), &["start", "expected", "above"]);
+    assert!(months.len() == 12 && months[1].starts_with("2024-02 29 "), "{months:?}");
+    let above = months.iter().filter(|month| month.ends_with(" 1")).count();
+    assert!(above > 0 && pick(&args, &TOTALS) == [format!("{above} 12 12")], "{months:?}");
+}
+
+#[test]
 fn stored_series_give_what_their_file_gives() {
     let server = Server::in_memory();
     server.run(&["import", EXAMPLE]).ok();

@@ -41,5 +41,5 @@ fn a_bad_norm_is_refused_by_its_file_and_line_before_any_data_is_read() {
     report(&bad).fails(1, "mine.toml: line 9: expected a statistic");
     report(&folder.path("absent.toml")).fails(1, "absent.toml");
     report(&folder.write("large.toml", [b'#'; 200_000])).fails(1, "at most 65536 bytes");
-    report("eu2008").fails(2, "there are eu-2008, eu-2030,");
+    report("eu2008").fails(2, "there are eu-2008, eu-2008-alert,");
 }

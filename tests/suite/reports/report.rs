@@ -87,6 +87,57 @@ fn a_file_that_names_no_pollutant_asks_for_one() {
 }
 
 #[test]
+fn a_running_year_tells_what_the_rest_of_it_needs() {
+    let folder = Folder::new();
+    let days: String = (1..=31).map(|day| format!("2101-01-{day:02},80\n")).collect();
+    let file = folder.write("january.csv", format!("date,pm10\n{days}"));
+    let columns = ["period", "verdict", "allowance_left", "needed_mean", "spare_periods", "reason"];
+    assert_eq!(
+        pick(&["report", &file, "--norm", "eu-2008"], &columns),
+        [
+            "year incomplete  36.833832335 54 the year is still running",
+            "day incomplete 4  54 the year is still running"
+        ]
+    );
+}
+
+#[test]
+fn an_epa_file_of_daily_maxima_gives_the_design_value_with_the_epas_places() {
+    let folder = Folder::new();
+    let days = jiff::civil::date(2021, 1, 1).series(jiff::Span::new().days(1)).take(1_095);
+    let rows = days.filter(|day| (3..=10).contains(&day.month())).map(|day| {
+        let ozone = if day.year() == 2021 { "0.072" } else { "0.070" };
+        format!("{},010730023,1,{ozone},ppm\n", day.strftime("%m/%d/%Y"))
+    });
+    let head = "Date,Site ID,POC,Daily Max 8-hour Ozone Concentration,UNITS\n";
+    let file = folder.write("ozone.csv", head.to_owned() + &rows.collect::<String>());
+    let report =
+        |norm, columns| pick(&["report", &file, "--norm", norm, "--year", "2023"], columns);
+    assert_eq!(
+        report("us-2024", &["series", "pollutant", "three_year_mean", "design_value", "verdict"]),
+        ["010730023/Daily Max 8-hour Ozone Concentration/1d/1 O3 0.070666667 0.070 incomplete"]
+    );
+    assert!(report("us-2024", &["reason"])[0].contains("the state's ozone season"));
+    let season = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/data/ozone-season.toml");
+    assert_eq!(report(season, &["verdict", "margin_percent"]), ["pass 1.38"]);
+}
+
+#[test]
+fn a_site_asks_for_its_primary_and_a_pattern_that_names_nothing_is_told() {
+    let folder = Folder::new();
+    let rows = "Date,Site ID,POC,Daily Mean PM2.5 Concentration,UNITS\n\
+                01/13/2024,010730023,1,12,ug/m3 LC\n01/13/2024,010730023,2,14,ug/m3 LC\n";
+    let file = folder.write("site.csv", rows);
+    let args = ["report", &file, "--norm", "us-2024", "--step", "1d"];
+    let with = |pattern| [&args[..], &["--primary", pattern]].concat();
+    assert!(run(&args).stderr.contains("--primary to name one, such as \"010730023/PM2.5/1d/1\""));
+    assert!(run(&with("*/9")).stderr.contains("--primary \"*/9\" matches no instrument"));
+    assert_eq!(run(&with("*/2")).stderr, "");
+    let rows = pick(&with("*/2"), &["series", "value", "instruments"]);
+    assert_eq!(rows, ["010730023/PM2.5/1d 14 1 + 2"; 2]);
+}
+
+#[test]
 fn a_closed_pipe_ends_quietly() {
     let mut child =
         exceed(["count", EXAMPLE, "--above", "0", "--list", "--format", "json"]).spawn().unwrap();

@@ -1,0 +1,167 @@
+//! The count and the statistic of one year under one rule.
+
+use std::ops::Range;
+
+use super::{
+    conversion::Conversion,
+    periods::{RulePeriods, period_cutoff, rule_value},
+};
+use crate::{
+    assess::{
+        Percent, Period, Ratio, Rule, Statistic,
+        averaging::{
+            calendar::Calendar,
+            means::{Mean, PeriodMeans, USUAL_RANKS, WINDOW_HOURS, sustained, values},
+        },
+        cutoff::Cutoff,
+    },
+    model::Decimal,
+};
+
+#[derive(Clone, Default)]
+pub(super) struct Measurement {
+    pub(super) exceedances: u64,
+    pub(super) estimated: Option<Ratio>,
+    /// The rule's statistic in its unit, before the last rounding.
+    pub(super) value: Option<Ratio>,
+}
+
+/// Also gives the indexes of the periods that were counted, ascending. A yearly rule counts its
+/// year, as index 0. `conversion` stands in for that of `periods`, so that it can scale them.
+pub(super) fn measure(
+    rule: &Rule,
+    periods: &RulePeriods,
+    conversion: &Conversion,
+) -> (Measurement, Vec<usize>) {
+    let value = statistic(rule, periods, conversion);
+    let counted = if rule.period == Period::Year {
+        let is_over = Cutoff::new(rule.limit, &[rule.rounding()]).is_exceeded_by(value.as_ref());
+        Vec::from_iter(is_over.then_some(0))
+    } else {
+        exceedances(rule, periods, &period_cutoff(rule, conversion))
+    };
+    let estimated = rule.options.estimate.then(|| estimate(periods, &counted));
+    (Measurement { exceedances: counted.len() as u64, estimated, value }, counted)
+}
+
+fn exceedances(rule: &Rule, periods: &RulePeriods, cutoff: &Cutoff) -> Vec<usize> {
+    let means = &periods.means;
+    let is_over = |mean: &Mean| cutoff.is_exceeded_by(mean.value.as_ref());
+    // Most years have few exceedances, and these are then among the highest periods.
+    let mut over = means.highest(USUAL_RANKS);
+    over.truncate(over.partition_point(|&index| is_over(&means[index])));
+    if over.len() == USUAL_RANKS {
+        over = (0..means.len()).filter(|&index| is_over(&means[index])).collect();
+    }
+    over.sort_unstable();
+    if let Some(length) = rule.options.consecutive.map(usize::from) {
+        // An episode is counted at the period that makes it one.
+        let carried = periods.preceding.iter().rev().take_while(|mean| is_over(mean)).count();
+        let raised = |run: &[usize]| {
+            let before = if run[0] == 0 { carried } else { 0 };
+            run.get((length - 1).checked_sub(before)?).copied()
+        };
+        return over.chunk_by(|a, b| a + 1 == *b).filter_map(raised).collect();
+    }
+    if rule.period == Period::EightHours { without_overlaps(over) } else { over }
+}
+
+/// Of ascending 8-hour windows, the first and each that starts after the last one kept has ended.
+fn without_overlaps(mut windows: Vec<usize>) -> Vec<usize> {
+    windows.dedup_by(|next, kept| *next < *kept + WINDOW_HOURS);
+    windows
+}
+
+/// The days of each calendar quarter.
+pub(super) fn quarters(calendar: &Calendar) -> [Range<usize>; 4] {
+    let before = |month| calendar.dates.partition_point(|date| date.month() < month);
+    [1, 4, 7, 10].map(|month| before(month)..before(month + 3))
+}
+
+/// Each quarter's count times its days over its sampled days, to 0.01, and their sum to 0.1.
+fn estimate(periods: &RulePeriods, counted: &[usize]) -> Ratio {
+    let step = |places| Decimal::from_scaled(1, places).expect("at most nine places");
+    let closed = periods.means.len() - periods.means.open;
+    let mut sum = Ratio::ZERO;
+    for days in quarters(&periods.calendar).map(|days| days.start.min(closed)..days.end.min(closed))
+    {
+        let count = counted.iter().filter(|index| days.contains(index)).count();
+        let sampled = periods.means.valid_in(days.clone()).max(1);
+        let scaled = Ratio::whole((count * days.len()) as u64).divided_by(sampled as u64);
+        sum.add(&scaled.rounded_to(step(2)));
+    }
+    sum.rounded_to(step(1))
+}
+
+fn statistic(rule: &Rule, periods: &RulePeriods, conversion: &Conversion) -> Option<Ratio> {
+    let means = &periods.means;
+    let convert = |mean: &Ratio| rule_value(rule, conversion, mean);
+    let mean_of = |means: &[Mean]| match rule.options.truncate_to {
+        Some(_) => Ratio::mean(values(means).map(convert)),
+        None => Ratio::mean(values(means)).as_ref().map(convert),
+    };
+    match rule.statistic {
+        Statistic::Mean if rule.options.truncate_to.is_none() => means.mean().map(convert),
+        Statistic::Mean => mean_of(means),
+        Statistic::MeanOfQuarters => {
+            let quarters = quarters(&periods.calendar).into_iter();
+            Ratio::mean(quarters.filter_map(|days| mean_of(&means[days])))
+        }
+        Statistic::Aot40 => {
+            let threshold = conversion.to_series(&rule.options.threshold?.into());
+            accumulated(means, &threshold).as_ref().map(convert)
+        }
+        Statistic::NthHighest(rank) => match rule.options.consecutive.map(usize::from) {
+            Some(length) => highest_run(periods, length).as_ref().map(convert),
+            None if rule.period == Period::EightHours => {
+                nth_highest_apart(means, rank as usize).map(convert)
+            }
+            None => means.nth_highest(rank as usize).map(convert),
+        },
+        Statistic::Percentile(share) => {
+            let of = |means| percentile(means, share, rule.options.ranks_from_top);
+            of(means).max(periods.all_days.as_deref().and_then(of)).map(convert)
+        }
+    }
+}
+
+fn percentile(means: &PeriodMeans, share: Percent, from_top: bool) -> Option<&Ratio> {
+    let count = means.valid();
+    means.nth_highest(if from_top {
+        share.complement().least_of(count as u64) as usize
+    } else {
+        count - share.of(count).max(1).min(count) + 1
+    })
+}
+
+/// The sum of what the valid hours lie above `threshold`, times all hours over the valid ones.
+fn accumulated(hours: &PeriodMeans, threshold: &Ratio) -> Option<Ratio> {
+    let (mut sum, mut count) = (Ratio::ZERO, 0);
+    for value in values(hours).filter(|&value| value > threshold) {
+        sum.add(value);
+        count += 1;
+    }
+    sum.subtract(&threshold.scaled(count, 1));
+    let (closed, valid) = (hours.len() - hours.open, hours.valid());
+    (valid > 0).then(|| sum.scaled(closed as i128, valid as i128))
+}
+
+/// The highest level held for `length` periods in a row that end in this year.
+fn highest_run(periods: &RulePeriods, length: usize) -> Option<Ratio> {
+    let RulePeriods { preceding, means, .. } = periods;
+    let around = [&preceding[preceding.len().saturating_sub(length - 1)..], &means[..length - 1]];
+    means.sustained(length).max(sustained(&around.concat(), length))
+}
+
+/// The highest level that `rank` windows reach which do not overlap.
+fn nth_highest_apart(windows: &PeriodMeans, rank: usize) -> Option<&Ratio> {
+    // One window hides at most seven later ones, so this many always suffice.
+    let highest = windows.highest((rank - 1).saturating_mul(WINDOW_HOURS).saturating_add(1));
+    let are_too_few = |&last: &usize| {
+        let mut taken = highest[..=last].to_vec();
+        taken.sort_unstable();
+        without_overlaps(taken).len() < rank
+    };
+    let needed = Vec::from_iter(0..highest.len()).partition_point(are_too_few);
+    windows[*highest.get(needed)?].value.as_ref()
+}
