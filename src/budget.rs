@@ -214,9 +214,10 @@ impl Reservation {
         self.bytes += std::mem::take(&mut other.bytes);
     }
 
-    /// Moves all of its bytes to a new reservation.
-    pub(crate) fn take(&mut self) -> Self {
-        std::mem::replace(self, self.account.empty(self.class))
+    /// Moves some of its bytes to a new reservation.
+    pub(crate) fn split(&mut self, bytes: usize) -> Self {
+        self.bytes -= bytes;
+        Self { account: self.account.clone(), class: self.class, bytes }
     }
 
     fn grow_if_available(&mut self, more: usize) -> bool {

@@ -8,7 +8,7 @@ use super::Catalog;
 use crate::{
     budget::Reservation,
     metrics::GaugeGuard,
-    model::{Error, Request, Result, SeriesId, SeriesName, SessionOptions},
+    model::{Error, Metadata, Request, Result, SeriesId, SeriesName, SessionOptions},
     series::{Applied, Headroom, Replies, Series, Session},
 };
 
@@ -18,6 +18,7 @@ pub(super) enum Command {
     /// Starts a stream. Without a name it has a private series, which grows the reservation.
     Attach(StreamId, Option<SeriesName>, SessionOptions, Reservation),
     Write(Write),
+    Writes(Vec<Write>),
     /// Reads the catalog. It must be quick.
     Read(Box<dyn FnOnce(&Catalog) + Send>),
     /// A long computation on data that it owns, or has a snapshot of.
@@ -35,9 +36,22 @@ pub(super) enum Command {
 /// A command that must keep its order among those for the same series.
 pub(super) enum Write {
     Batch(StreamId, Vec<Request>, Responder),
+    Single(SingleWrite, Responder),
     Detach(StreamId),
     Delete(SeriesName, Responder),
 }
+
+/// A batch for a stored series that belongs to no stream.
+pub(crate) struct SingleWrite {
+    pub(crate) name: SeriesName,
+    pub(crate) options: SessionOptions,
+    pub(crate) requests: Vec<Request>,
+    pub(crate) on_create: Option<OnCreate>,
+}
+
+/// Called if the series does not exist, with the metadata that was declared. It gives the metadata
+/// to create the series with, or refuses the write.
+pub(crate) type OnCreate = Arc<dyn Fn(Option<&Metadata>) -> Result<Metadata> + Send + Sync>;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct StreamId(pub(super) u64);
@@ -50,7 +64,8 @@ pub(super) enum SeriesKey {
 
 /// A batch being applied to a version of its series, in the actor or on the pool.
 pub(super) struct WriteJob {
-    pub(super) stream: StreamId,
+    pub(super) key: SeriesKey,
+    pub(super) stream: Option<StreamId>,
     pub(super) session: Session,
     pub(super) series: Arc<Series>,
     /// Of a stored series. One is drawn for a new series.
@@ -64,6 +79,18 @@ pub(super) struct WriteJob {
 }
 
 impl WriteJob {
+    /// A job on a series that is new.
+    pub(super) fn new(
+        key: SeriesKey,
+        stream: Option<StreamId>,
+        session: Session,
+        series: Arc<Series>,
+        responder: Responder,
+    ) -> Self {
+        let (id, base_bytes, rollbacks, applied) = Default::default();
+        Self { key, stream, session, series, id, base_bytes, rollbacks, applied, responder }
+    }
+
     pub(super) fn run(mut self, headroom: Headroom, requests: Vec<Request>) -> Self {
         self.applied = self.session.apply(&mut self.series, self.id, headroom, requests);
         self
@@ -74,6 +101,8 @@ impl WriteJob {
 #[derive(Default)]
 pub(crate) struct BatchResult {
     pub(crate) replies: Replies,
+    /// As [`Applied::skipped`].
+    pub(crate) skipped: Vec<(usize, Error)>,
     pub(crate) error: Option<Error>,
     /// What was reserved for the requests, and now covers the replies.
     pub(crate) memory: Option<Reservation>,

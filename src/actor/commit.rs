@@ -45,7 +45,8 @@ pub(super) struct Waiter {
 }
 
 pub(super) enum Origin {
-    Stream(StreamId),
+    /// Of this stream, or of none.
+    Batch(Option<StreamId>),
     Delete(SeriesName),
 }
 
@@ -89,18 +90,21 @@ impl CommitQueue {
         self.next.versions.get(name).or_else(|| self.committing.as_ref()?.versions.get(name))
     }
 
-    /// Makes `version` the latest, in place of one that took `replaced_bytes`.
+    /// Makes `version` the latest, in place of one that took `replaced_bytes`, and responds once
+    /// it is on disk.
     pub(super) fn push(
         &mut self,
         name: SeriesName,
         version: Option<Stored>,
         replaced_bytes: usize,
         records: impl IntoIterator<Item = Record>,
+        waiter: Waiter,
     ) {
         let group = &mut self.next;
         group.growth_bytes +=
             version.as_ref().map_or(0, Stored::bytes) as isize - replaced_bytes as isize;
         group.versions.insert(name, version);
+        group.waiters.push(waiter);
         for record in records {
             if let Event::Changed(change) = &record.event {
                 group.has_changes = true;
@@ -181,8 +185,8 @@ impl CommitQueue {
                 match origin {
                     Origin::Delete(name) if may_retry => retries.push((name, responder)),
                     Origin::Delete(_) => responder.send(error.clone().into()),
-                    Origin::Stream(stream) => {
-                        streams.push(stream);
+                    Origin::Batch(stream) => {
+                        streams.extend(stream);
                         responder.send(error.clone().into());
                     }
                 }

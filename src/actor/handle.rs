@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 
 use super::{
     Catalog,
-    command::{BatchResult, Command, Mailbox, Responder, StreamId, Write},
+    command::{BatchResult, Command, Mailbox, Responder, SingleWrite, StreamId, Write},
     scheduler::INLINE_ITEMS,
 };
 use crate::{
@@ -58,6 +58,28 @@ impl Handle {
         let id = StreamId(NEXT_ID.fetch_add(1, Ordering::Relaxed));
         self.send(Command::Attach(id, series, options, account.empty(MemoryClass::Retained)));
         StreamHandle { id, actor: self.clone() }
+    }
+
+    /// Gives a result for each write. `memory` is what was reserved for all of them.
+    pub(crate) fn write(
+        &self,
+        writes: Vec<SingleWrite>,
+        mut memory: Reservation,
+    ) -> Vec<oneshot::Receiver<BatchResult>> {
+        // The actor starts a commit only between commands.
+        const WRITES_PER_COMMAND: usize = 256;
+        let (count, mut command, mut results) = (writes.len(), Vec::new(), Vec::new());
+        for write in writes {
+            let (sender, receiver) = oneshot::channel();
+            results.push(receiver);
+            let is_last = results.len() == count;
+            let memory = memory.split(if is_last { memory.bytes() } else { 0 });
+            command.push(Write::Single(write, self.responder(memory, sender)));
+            if is_last || command.len() == WRITES_PER_COMMAND {
+                self.send(Command::Writes(std::mem::take(&mut command)));
+            }
+        }
+        results
     }
 
     /// Returns once the deletion is on disk.

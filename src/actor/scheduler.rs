@@ -61,7 +61,6 @@ impl Scheduler {
     /// [`Command::Applied`].
     pub(super) fn apply(
         &mut self,
-        key: &SeriesKey,
         job: WriteJob,
         headroom: Headroom,
         requests: Vec<Request>,
@@ -69,7 +68,7 @@ impl Scheduler {
         if !Session::is_slow(&job.series, &requests) {
             return Some(job.run(headroom, requests));
         }
-        self.blocked.insert(key.clone(), VecDeque::new());
+        self.blocked.insert(job.key.clone(), VecDeque::new());
         let (mailbox, run) = (self.mailbox.clone(), move || Box::new(job.run(headroom, requests)));
         self.writes.spawn(move || {
             mailbox.send(Command::Applied(panic::catch_unwind(AssertUnwindSafe(run)))).ok();

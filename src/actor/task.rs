@@ -7,7 +7,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::{
     Catalog,
-    command::{BatchResult, Command, Responder, SeriesKey, StreamId, Write, WriteJob},
+    command::{BatchResult, Command, Responder, SeriesKey, SingleWrite, StreamId, Write, WriteJob},
     commit::{CommitOutcome, CommitQueue, Origin, Waiter},
     scheduler::Scheduler,
 };
@@ -61,7 +61,7 @@ impl StreamState {
         let Applied { replies, error, .. } =
             session.apply(&mut series.clone(), Some(*id), Headroom::default(), requests);
         self.session.take_if(|_| error.is_some());
-        Some(BatchResult { replies, error, memory: None })
+        Some(BatchResult { replies, error, ..BatchResult::default() })
     }
 }
 
@@ -121,6 +121,7 @@ impl ActorTask {
                 }
             }
             Command::Write(write) => self.write(write),
+            Command::Writes(writes) => writes.into_iter().for_each(|write| self.write(write)),
             Command::Read(read) => read(&self.catalog),
             Command::Compute(job) => self.scheduler.compute(job),
             Command::Applied(Ok(job)) => self.resume(*job),
@@ -142,12 +143,15 @@ impl ActorTask {
     fn write(&mut self, write: Write) {
         let key = |write: &Write| match write {
             Write::Batch(stream, ..) | Write::Detach(stream) => self.streams[stream].key.clone(),
-            Write::Delete(name, _) => SeriesKey::Stored(name.clone()),
+            Write::Single(SingleWrite { name, .. }, _) | Write::Delete(name, _) => {
+                SeriesKey::Stored(name.clone())
+            }
         };
         match self.scheduler.admit(write, key) {
             Some(Write::Batch(stream, requests, responder)) => {
                 self.start(stream, requests, responder)
             }
+            Some(Write::Single(write, responder)) => self.start_single(write, responder),
             Some(Write::Detach(stream)) => {
                 if let Some(private) = self.streams.remove(&stream).and_then(|it| it.private) {
                     self.scheduler.free(private);
@@ -159,61 +163,86 @@ impl ActorTask {
     }
 
     fn delete(&mut self, name: SeriesName, responder: Responder) {
-        let result = match self.commits.latest(&self.catalog, &name) {
-            Some(stored) => {
-                let record = Record { series: stored.id, event: Event::Deleted };
-                self.commits.push(name.clone(), None, stored.bytes(), [record]);
-                BatchResult::default()
-            }
-            None => name.not_found().into(),
+        let waiter = |result| Waiter { origin: Origin::Delete(name.clone()), responder, result };
+        let Some(stored) = self.commits.latest(&self.catalog, &name) else {
+            return self.commits.respond_when_committed(&name, waiter(name.not_found().into()));
         };
-        let waiter = Waiter { origin: Origin::Delete(name.clone()), responder, result };
-        self.commits.respond_when_committed(&name, waiter);
+        let record = Record { series: stored.id, event: Event::Deleted };
+        self.commits.push(
+            name.clone(),
+            None,
+            stored.bytes(),
+            [record],
+            waiter(BatchResult::default()),
+        );
     }
 
-    fn start(&mut self, stream_id: StreamId, requests: Vec<Request>, responder: Responder) {
-        let mut free_bytes = self.update_budget();
-        let stream = self.streams.get_mut(&stream_id).expect("a stream attaches first");
+    fn start(&mut self, id: StreamId, requests: Vec<Request>, responder: Responder) {
+        let stream = self.streams.get_mut(&id).expect("a stream attaches first");
         // The stream has an earlier error to end with.
         let Some(session) = stream.session.take() else { return };
-        let (series, id, base_bytes, rollbacks) = match &stream.key {
-            SeriesKey::Private(_) => {
-                free_bytes = stream.private_memory.available();
-                (stream.private.take(), None, None, None)
-            }
-            SeriesKey::Stored(name) => {
-                let latest = self.commits.latest(&self.catalog, name);
-                if stream.id.is_some_and(|seen| Some(seen) != latest.map(|stored| stored.id)) {
-                    let result = Error::new(Reason::SeriesChanged, "the series was deleted").into();
-                    let waiter = Waiter { origin: Origin::Stream(stream_id), responder, result };
-                    return self.commits.respond_when_committed(name, waiter);
-                }
-                let id = latest.map_or_else(|| SeriesId(fastrand::u64(..)), |stored| stored.id);
-                let rollbacks =
-                    (!self.commits.is_committed(name)).then(|| self.commits.rollbacks());
-                (latest.map(|it| it.series.clone()), Some(id), latest.map(Stored::bytes), rollbacks)
-            }
+        let SeriesKey::Stored(name) = &stream.key else {
+            let (series, free_bytes) = (stream.private.take(), stream.private_memory.available());
+            let job = WriteJob::new(
+                stream.key.clone(),
+                Some(id),
+                session,
+                series.unwrap_or_default(),
+                responder,
+            );
+            return self.apply(job, free_bytes, requests);
         };
-        let (series, applied) = (series.unwrap_or_default(), Applied::default());
-        let headroom = Headroom { series_bytes: series.heap_bytes() + free_bytes };
-        let job = WriteJob {
-            stream: stream_id,
-            session,
-            series,
-            id,
-            base_bytes,
-            rollbacks,
-            applied,
-            responder,
-        };
-        if let Some(job) = self.scheduler.apply(&stream.key, job, headroom, requests) {
+        let (name, seen) = (name.clone(), stream.id);
+        let latest = self.commits.latest(&self.catalog, &name);
+        if seen.is_some_and(|seen| Some(seen) != latest.map(|stored| stored.id)) {
+            let result = Error::new(Reason::SeriesChanged, "the series was deleted").into();
+            let waiter = Waiter { origin: Origin::Batch(Some(id)), responder, result };
+            return self.commits.respond_when_committed(&name, waiter);
+        }
+        let job = self.stored_job(name, latest, Some(id), session, responder);
+        self.apply(job, self.update_budget(), requests);
+    }
+
+    fn start_single(&mut self, write: SingleWrite, responder: Responder) {
+        let SingleWrite { name, mut options, requests, on_create } = write;
+        let latest = self.commits.latest(&self.catalog, &name);
+        if let (None, Some(on_create)) = (latest, on_create) {
+            match on_create(options.metadata.as_deref()) {
+                Ok(metadata) => options.metadata = Some(metadata.into()),
+                Err(error) => return responder.send(error.into()),
+            }
+        }
+        let job = self.stored_job(name, latest, None, Session::new(options), responder);
+        self.apply(job, self.update_budget(), requests);
+    }
+
+    fn stored_job(
+        &self,
+        name: SeriesName,
+        latest: Option<&Stored>,
+        stream: Option<StreamId>,
+        session: Session,
+        responder: Responder,
+    ) -> WriteJob {
+        let series = latest.map(|stored| stored.series.clone()).unwrap_or_default();
+        WriteJob {
+            id: Some(latest.map_or_else(|| SeriesId(fastrand::u64(..)), |stored| stored.id)),
+            base_bytes: latest.map(Stored::bytes),
+            rollbacks: (!self.commits.is_committed(&name)).then(|| self.commits.rollbacks()),
+            ..WriteJob::new(SeriesKey::Stored(name), stream, session, series, responder)
+        }
+    }
+
+    fn apply(&mut self, job: WriteJob, free_bytes: usize, requests: Vec<Request>) {
+        let headroom = Headroom { series_bytes: job.series.heap_bytes() + free_bytes };
+        if let Some(job) = self.scheduler.apply(job, headroom, requests) {
             self.install(job);
         }
     }
 
     /// Takes a job back from the pool, and goes on with the writes that waited for it.
     fn resume(&mut self, job: WriteJob) {
-        let waiting = self.scheduler.unblock(&self.streams[&job.stream].key);
+        let waiting = self.scheduler.unblock(&job.key);
         if job.rollbacks.is_some_and(|before| before != self.commits.rollbacks()) {
             job.responder.send(Error::disk_full().into());
         } else {
@@ -223,29 +252,32 @@ impl ActorTask {
     }
 
     fn install(&mut self, job: WriteJob) {
-        let WriteJob { series, base_bytes, mut responder, .. } = job;
-        let Applied { replies, changes, snapshot_bytes, error } = job.applied;
+        let WriteJob { key, series, base_bytes, mut responder, .. } = job;
+        let Applied { replies, changes, skipped, snapshot_bytes, error } = job.applied;
         responder.memory.resize(responder.memory.bytes() + snapshot_bytes);
-        let stream = self.streams.get_mut(&job.stream).expect("a detach waits for the job");
-        stream.session = error.is_none().then_some(job.session);
-        stream.id = job.id.filter(|_| series.len() > 0);
-        self.scheduler.summarize(&stream.key, &series);
-        let result = BatchResult { replies, error, memory: None };
-
-        let (SeriesKey::Stored(name), Some(id)) = (&stream.key, job.id) else {
-            stream.private_memory.resize(series.heap_bytes());
-            stream.private = Some(series);
+        self.scheduler.summarize(&key, &series);
+        if let Some(stream) = job.stream {
+            let stream = self.streams.get_mut(&stream).expect("a detach waits for the job");
+            stream.session = error.is_none().then_some(job.session);
+            stream.id = job.id.filter(|_| series.len() > 0);
+            if job.id.is_none() {
+                stream.private_memory.resize(series.heap_bytes());
+                stream.private = Some(series.clone());
+            }
+        }
+        let result = BatchResult { replies, skipped, error, memory: None };
+        let (SeriesKey::Stored(name), Some(id)) = (key, job.id) else {
             return responder.send(result);
         };
-        if !changes.is_empty() {
-            let created = base_bytes.is_none().then(|| Event::Created(name.clone()));
-            let events = created.into_iter().chain(changes.into_iter().map(Event::Changed));
-            let records = events.map(|event| Record { series: id, event });
-            let version = Stored { name: name.clone(), id, series };
-            self.commits.push(name.clone(), Some(version), base_bytes.unwrap_or(0), records);
+        let waiter = Waiter { origin: Origin::Batch(job.stream), responder, result };
+        if changes.is_empty() {
+            return self.commits.respond_when_committed(&name, waiter);
         }
-        let waiter = Waiter { origin: Origin::Stream(job.stream), responder, result };
-        self.commits.respond_when_committed(name, waiter);
+        let created = base_bytes.is_none().then(|| Event::Created(name.clone()));
+        let events = created.into_iter().chain(changes.into_iter().map(Event::Changed));
+        let records = events.map(|event| Record { series: id, event });
+        let version = Stored { name: name.clone(), id, series };
+        self.commits.push(name, Some(version), base_bytes.unwrap_or(0), records, waiter);
     }
 
     fn finish_commit(&mut self, result: Result<()>) {

@@ -2,9 +2,11 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, OnceLock, RwLock},
+    sync::{Arc, Mutex, OnceLock, RwLock},
+    time::Duration,
 };
 
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -19,7 +21,9 @@ use crate::{
 /// A client: a token or, on a server without tokens, a connection. Cheap to clone.
 #[derive(Clone)]
 pub(crate) struct Principal {
+    pub(crate) name: Arc<str>,
     pub(super) grants: Arc<[Grant]>,
+    pub(super) new_series: Arc<DailyQuota>,
     pub(super) account: Account,
     pub(super) revocation: Arc<Revocation>,
 }
@@ -42,17 +46,58 @@ impl Revocation {
     }
 }
 
+/// How many series a client may still create by line protocol, where a tag that changes with
+/// every line would otherwise make one for each reading.
+pub(super) struct DailyQuota {
+    limit: usize,
+    /// When the first of them was created, and how many have been since.
+    used: Mutex<Option<(Instant, usize)>>,
+}
+
+impl DailyQuota {
+    fn new(limit: usize) -> Arc<Self> {
+        Arc::new(Self { limit, used: Mutex::default() })
+    }
+
+    pub(super) fn take(&self) -> Result<()> {
+        let mut used = self.used.lock().expect("no holder panics");
+        used.take_if(|(since, _)| since.elapsed() >= Duration::from_hours(24));
+        let (_, count) = used.get_or_insert((Instant::now(), 0));
+        if *count == self.limit {
+            let message = format!(
+                "the client has created its {count} new series for the day (--max-new-series); \
+                 does a tag change with every line?"
+            );
+            return Err(Error::new(Reason::LimitExceeded, message));
+        }
+        *count += 1;
+        Ok(())
+    }
+}
+
 pub(crate) struct Authenticator {
     /// `None` on a server without tokens.
     tokens: RwLock<Option<HashMap<TokenHash, Principal>>>,
     public: OnceLock<Principal>,
+    /// Shared by all the clients of a server without tokens.
+    new_series: Arc<DailyQuota>,
     budget: Arc<Budget>,
     stopping: CancellationToken,
 }
 
 impl Authenticator {
-    pub(super) fn new(budget: Arc<Budget>, stopping: CancellationToken) -> Self {
-        Self { tokens: RwLock::default(), public: OnceLock::new(), budget, stopping }
+    pub(super) fn new(
+        budget: Arc<Budget>,
+        max_new_series: usize,
+        stopping: CancellationToken,
+    ) -> Self {
+        let (tokens, public, new_series) =
+            (RwLock::default(), OnceLock::new(), DailyQuota::new(max_new_series));
+        Self { tokens, public, new_series, budget, stopping }
+    }
+
+    pub(crate) fn has_tokens(&self) -> bool {
+        self.tokens.read().expect("no holder panics").is_some()
     }
 
     /// A new client that may do everything.
@@ -85,16 +130,20 @@ impl Authenticator {
     pub(crate) fn set_tokens(&self, file: TokenFile) {
         let mut tokens = self.tokens.write().expect("no holder panics");
         let mut earlier = tokens.take().unwrap_or_default();
-        let principals = file.0.into_iter().map(|(token, grants)| {
-            let new = self.principal(grants.into());
+        let principals = file.0.into_iter().map(|(token, entry)| {
+            let new = Principal {
+                name: entry.name.unwrap_or(format!("token on line {}", entry.first_line)).into(),
+                new_series: DailyQuota::new(self.new_series.limit),
+                ..self.principal(entry.grants.into())
+            };
             let principal = match earlier.remove(&token) {
                 Some(old) if old.grants.iter().all(|grant| new.grants.contains(grant)) => {
-                    Principal { grants: new.grants, ..old }
+                    Principal { name: new.name, grants: new.grants, ..old }
                 }
                 Some(old) => {
                     // A client that resumes is then held to the new rights.
                     old.revocation.revoke(Reason::Unavailable, "the token's rights have changed");
-                    Principal { account: old.account, ..new }
+                    Principal { account: old.account, new_series: old.new_series, ..new }
                 }
                 None => new,
             };
@@ -108,6 +157,13 @@ impl Authenticator {
 
     fn principal(&self, grants: Arc<[Grant]>) -> Principal {
         let revocation = Revocation { token: self.stopping.child_token(), cause: OnceLock::new() };
-        Principal { grants, account: self.budget.open_account(), revocation: revocation.into() }
+        let (account, new_series) = (self.budget.open_account(), self.new_series.clone());
+        Principal {
+            name: Arc::default(),
+            grants,
+            new_series,
+            account,
+            revocation: revocation.into(),
+        }
     }
 }

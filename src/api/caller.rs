@@ -8,7 +8,9 @@ use tokio::time::{Instant, sleep_until};
 use super::{Principal, tokens::Right};
 use crate::{
     budget::{Account, MemoryClass, Reservation},
-    model::{Error, Pattern, Reason, Result, SeriesName, limits, quoted},
+    model::{
+        Error, OnConflict, Pattern, Reason, Result, SeriesName, SessionOptions, limits, quoted,
+    },
 };
 
 /// Cheap to clone. The call's memory is released with the last clone.
@@ -33,6 +35,11 @@ impl Principal {
 }
 
 impl Caller {
+    /// The name of its token. It is empty on a server without tokens.
+    pub(crate) fn name(&self) -> &Arc<str> {
+        &self.0.principal.name
+    }
+
     pub(crate) fn account(&self) -> &Account {
         &self.0.principal.account
     }
@@ -46,7 +53,9 @@ impl Caller {
 
     /// What was reserved for the requests so far, to go along with them.
     pub(super) fn take_request_memory(&self) -> Reservation {
-        self.0.requests.lock().expect("no holder panics").take()
+        let mut requests = self.0.requests.lock().expect("no holder panics");
+        let bytes = requests.bytes();
+        requests.split(bytes)
     }
 
     /// Waits for memory to work in.
@@ -58,19 +67,33 @@ impl Caller {
         async move { account.reserve(MemoryClass::Transient, bytes).await }
     }
 
-    pub(super) fn may(&self, wanted: Right, series: &SeriesName) -> bool {
+    pub(super) fn may_correct(&self, series: &str) -> bool {
+        self.may(Right::Write, series)
+    }
+
+    pub(super) fn may(&self, wanted: Right, series: &str) -> bool {
         let mut grants = self.0.principal.grants.iter();
-        grants.any(|(right, pattern)| *right >= wanted && pattern.matches(series.as_str()))
+        grants.any(|(right, pattern)| *right >= wanted && pattern.matches(series))
     }
 
     /// The answer does not depend on whether the series exists, so it gives no names away.
     pub(super) fn check(&self, wanted: Right, series: &SeriesName) -> Result<()> {
-        if self.may(wanted, series) {
+        if self.may(wanted, series.as_str()) {
             return Ok(());
         }
         let message =
             format!("the token has no {} right over {}", wanted.as_str(), quoted(series.as_str()));
         Err(Error::new(Reason::PermissionDenied, message))
+    }
+
+    pub(super) fn check_write(&self, series: &SeriesName, options: &SessionOptions) -> Result<()> {
+        let corrects = options.on_conflict == OnConflict::Replace;
+        self.check(if corrects { Right::Write } else { Right::Append }, series)
+    }
+
+    /// Refuses a series past the client's daily number of those that line protocol may create.
+    pub(super) fn count_new_series(&self) -> Result<()> {
+        self.0.principal.new_series.take()
     }
 
     pub(super) fn check_admin_of_all(&self) -> Result<()> {

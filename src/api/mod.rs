@@ -5,6 +5,7 @@ mod assessment;
 mod auth;
 mod caller;
 mod counts;
+mod ingest;
 mod observe;
 mod series;
 mod tokens;
@@ -15,10 +16,11 @@ pub(crate) use assessment::EncodedLen;
 pub(crate) use auth::{Authenticator, Principal};
 pub(crate) use caller::Caller;
 pub(crate) use counts::Readings;
+pub(crate) use ingest::Ingester;
 pub(crate) use tokens::TokenFile;
 use tokio_util::sync::CancellationToken;
 
-use crate::{actor::Handle, budget::Budget, metrics::Metrics};
+use crate::{actor::Handle, budget::Budget, metrics::Metrics, model::Reason};
 
 /// Cheap to clone.
 #[derive(Clone)]
@@ -34,8 +36,16 @@ impl Api {
         actor: Handle,
         budget: Arc<Budget>,
         metrics: Arc<Metrics>,
+        max_new_series: usize,
         stopping: CancellationToken,
     ) -> Self {
-        Self { actor, auth: Authenticator::new(budget, stopping).into(), metrics }
+        Self { actor, auth: Authenticator::new(budget, max_new_series, stopping).into(), metrics }
+    }
+
+    /// Counts and logs a refusal. `token` is the name of the caller's token, if it has a known one.
+    pub(crate) fn refused(&self, token: &str, reason: Reason, message: &str) {
+        self.metrics.refused(reason);
+        let token = Some(token).filter(|name| !name.is_empty());
+        tracing::info!(token, reason = reason.as_str(), cause = message, "refused");
     }
 }

@@ -64,7 +64,8 @@ type ReplyState = (mpsc::Receiver<oneshot::Receiver<BatchResult>>, Handle, u64);
 async fn answer_next(
     (mut results, actor, mut r): ReplyState,
 ) -> Option<(impl Stream<Item = Result<Reply>>, ReplyState)> {
-    let BatchResult { replies, error, memory } = BatchResult::receive(results.recv().await?).await;
+    let BatchResult { replies, error, memory, .. } =
+        BatchResult::receive(results.recv().await?).await;
     let answered = actor.compute(replies.query_count(), move || (replies.answer(&mut r), r, error));
     let (replies, r, error) = answered.await.unwrap_or_else(|error| (Vec::new(), 0, Some(error)));
     let replies = replies.into_iter().map(Ok).chain(error.map(Err)).inspect(move |_| {
@@ -161,7 +162,7 @@ impl Batcher {
         match (&request, &self.stream) {
             (Request::Open(open), None) => {
                 self.caller.check(Right::Read, &open.series)?;
-                self.write_check = self.caller.check(Right::Write, &open.series);
+                self.write_check = self.caller.check_write(&open.series, &open.options);
                 let series = Some(open.series.clone());
                 self.stream =
                     Some(self.actor.attach(series, open.options.clone(), self.caller.account()));

@@ -3,14 +3,13 @@
 use std::pin::pin;
 
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
-use tokio::sync::oneshot;
 
 use super::{Api, Caller, tokens::Right};
 use crate::{
-    actor::BatchResult,
+    actor::{BatchResult, SingleWrite},
     model::{
         Burst, Extent, Open, Pattern, Reply, Request, Result, SeriesInfo, SeriesName, SeriesSlice,
-        limits,
+        SessionOptions, limits,
     },
     series::Stored,
     store,
@@ -26,13 +25,11 @@ const INFO_MEMORY_BYTES: usize = 1 << 10;
 impl Api {
     /// Returns the series' length once the burst is on disk.
     pub(crate) async fn append(&self, caller: &Caller, open: Open, burst: Burst) -> Result<usize> {
-        caller.check(Right::Write, &open.series)?;
-        let (sender, receiver) = oneshot::channel();
-        let describes = burst.readings.is_empty() && open.options.metadata.is_some();
-        let write = if describes { Request::Describe } else { Request::Burst(burst.into()) };
-        let stream = self.actor.attach(Some(open.series), open.options, caller.account());
-        stream.send(vec![write, Request::Length], caller.take_request_memory(), sender);
-        let result = BatchResult::receive(receiver).await;
+        let Open { series: name, options, .. } = open;
+        caller.check_write(&name, &options)?;
+        let describes = burst.readings.is_empty() && options.metadata.is_some();
+        let request = if describes { Request::Describe } else { Request::Burst(burst.into()) };
+        let result = self.write(caller, name, options, vec![request, Request::Length]).await;
         match (result.error, result.replies.answer(&mut 0).first()) {
             (None, Some(&Reply::Opened { len, .. })) => Ok(len),
             (Some(error), _) => Err(error.without_request()),
@@ -110,6 +107,19 @@ impl Api {
         Ok(paced(caller, pieces))
     }
 
+    /// Returns once what the requests changed is on disk.
+    pub(super) async fn write(
+        &self,
+        caller: &Caller,
+        name: SeriesName,
+        options: SessionOptions,
+        requests: Vec<Request>,
+    ) -> BatchResult {
+        let write = SingleWrite { name, options, requests, on_create: None };
+        BatchResult::receive(self.actor.write(vec![write], caller.take_request_memory()).remove(0))
+            .await
+    }
+
     /// The committed version of a series.
     pub(super) async fn snapshot(&self, caller: &Caller, name: SeriesName) -> Result<Stored> {
         caller.check(Right::Read, &name)?;
@@ -130,7 +140,7 @@ impl Api {
             let (actor, caller, pattern) = (actor.clone(), caller.clone(), pattern.clone());
             async move {
                 let Some(after) = cursor else { return Ok(None) };
-                let readable = move |name: &SeriesName| caller.may(Right::Read, name);
+                let readable = move |name: &SeriesName| caller.may(Right::Read, name.as_str());
                 let (page, next) = actor.page(pattern, readable, after, size).await?;
                 Ok(Some((page, next.map(Some))))
             }

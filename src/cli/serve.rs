@@ -13,7 +13,10 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 
 use super::{Failure, connect::DEFAULT_ADDRESS, quantity};
 use crate::{
-    model::{Reason, limits::LEAST_MEMORY_BYTES},
+    model::{
+        Reason,
+        limits::{self, LEAST_MEMORY_BYTES},
+    },
     server::{self, Config, Credentials},
 };
 
@@ -56,7 +59,7 @@ pub(super) struct Args {
         help_heading = "Access"
     )]
     tls_key: Option<PathBuf>,
-    /// A file of lines `TOKEN read|write|admin PATTERN`; every call then needs one of the tokens
+    /// A file of lines `TOKEN read|append|write|admin PATTERN` and `TOKEN name NAME`; every call then needs one of the tokens
     #[arg(long, value_name = "FILE", env = "EXCEED_TOKENS", help_heading = "Access")]
     tokens: Option<PathBuf>,
     /// Allow listening beyond loopback without both TLS and tokens
@@ -111,6 +114,7 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
         metrics_listen: args.metrics_listen,
         data: Some(args.data).filter(|_| !args.in_memory),
         memory_bytes: args.max_memory.unwrap_or_else(server::default_memory_bytes),
+        max_new_series: limits::NEW_SERIES_PER_DAY,
         credentials: Credentials::new(args.tls_cert.zip(args.tls_key), args.tokens),
     };
     start_log(args.log_format, args.log_level);

@@ -125,12 +125,10 @@ impl StreamDriver {
 
     /// Waits before the next try, or gives `error` back if there is to be none.
     async fn pause(&mut self, error: Error) -> Result<()> {
-        use Reason::{Busy, DiskFull, MemoryFull, Unavailable};
-        let is_transient = matches!(error.reason(), Unavailable | Busy | DiskFull | MemoryFull);
         let default = if self.seen.is_some() { Duration::MAX } else { FIRST_CONNECT_TIMEOUT };
         let (since, pause) = self.backoff.unwrap_or((Instant::now(), SHORTEST_PAUSE));
         let left = self.give_up_after.unwrap_or(default).saturating_sub(since.elapsed());
-        if !is_transient || self.series.is_none() || left.is_zero() {
+        if !error.reason().is_transient() || self.series.is_none() || left.is_zero() {
             return Err(error);
         }
         if self.backoff.replace((since, LONGEST_PAUSE.min(2 * pause))).is_none() {

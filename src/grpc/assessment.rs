@@ -37,11 +37,14 @@ impl AssessmentService for Handlers {
         handle(call, |caller, request| async move {
             let (question, across) = wire::parse_question(&request)?;
             let series = parse(&request, |it| wire::parse_selection(it.series.as_ref()))?;
-            let counts =
-                self.0.count_periods(caller, series, question, across, |name, metadata, it| {
-                    SeriesRef { name, metadata }.encode_counted(it)
-                });
-            Ok(self.respond(counts.await?))
+            let counts = self.0.count_periods(
+                caller.clone(),
+                series,
+                question,
+                across,
+                |name, metadata, it| SeriesRef { name, metadata }.encode_counted(it),
+            );
+            Ok(self.respond(&caller, counts.await?))
         })
         .await
     }
@@ -50,10 +53,10 @@ impl AssessmentService for Handlers {
         handle(call, |caller, request| async move {
             let series = parse(&request, |it| wire::parse_selection(it.series.as_ref()))?;
             let plan = parse(&request, wire::parse_plan)?;
-            let results = self.0.assess(caller, series, plan, |name, metadata, it| {
+            let results = self.0.assess(caller.clone(), series, plan, |name, metadata, it| {
                 SeriesRef { name, metadata }.encode_assessed(it)
             });
-            Ok(self.respond(results.await?))
+            Ok(self.respond(&caller, results.await?))
         })
         .await
     }

@@ -33,7 +33,10 @@ impl Method {
     }
 
     pub(super) fn is_client_streaming(&self) -> bool {
-        self.0.path() == "/exceed.v1.ExceedanceService/Observe" || self.is_reflection()
+        matches!(
+            self.0.path().strip_prefix("/exceed.v1.ExceedanceService/"),
+            Some("Observe" | "Ingest")
+        ) || self.is_reflection()
     }
 
     pub(super) fn message_limit(&self) -> usize {

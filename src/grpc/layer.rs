@@ -52,12 +52,16 @@ impl hyper::service::Service<Request<Incoming>> for CallLayer {
     fn call(&self, request: Request<Incoming>) -> Self::Future {
         let connection = self.0.clone();
         Box::pin(async move {
-            let response = connection.serve(request).await;
+            let method = Method(request.uri().clone());
+            let principal = connection.authenticate(&method, request.headers());
+            let name = principal.as_ref().map(|it| it.name.clone()).unwrap_or_default();
+            let response = async { connection.serve(principal?, method, request).await }.await;
             let mut response = response.unwrap_or_else(|error| error.into_status().into_http());
             // Errors that come after the headers are counted by the streams that send them.
-            let status = Status::from_header_map(response.headers());
-            if let Some(reason) = status.as_ref().and_then(wire::reason_of) {
-                connection.api.metrics.refused(reason);
+            if let Some(status) = Status::from_header_map(response.headers())
+                && let Some(reason) = wire::reason_of(&status)
+            {
+                connection.api.refused(&name, reason, status.message());
             }
             let encodings = HeaderValue::from_static("identity,gzip");
             response.headers_mut().insert("grpc-accept-encoding", encodings);
@@ -67,12 +71,20 @@ impl hyper::service::Service<Request<Incoming>> for CallLayer {
 }
 
 impl ConnectionState {
-    async fn serve(&self, mut request: Request<Incoming>) -> Result<Response<Body>> {
-        let (method, headers) = (Method(request.uri().clone()), request.headers_mut());
-        let principal = match method.is_public() {
-            true => self.api.auth.public(),
-            false => self.api.auth.authenticate(bearer_token(headers), &self.anonymous)?,
-        };
+    fn authenticate(&self, method: &Method, headers: &HeaderMap) -> Result<Principal> {
+        match method.is_public() {
+            true => Ok(self.api.auth.public()),
+            false => self.api.auth.authenticate(bearer_token(headers), &self.anonymous),
+        }
+    }
+
+    async fn serve(
+        &self,
+        principal: Principal,
+        method: Method,
+        mut request: Request<Incoming>,
+    ) -> Result<Response<Body>> {
+        let headers = request.headers_mut();
         // HTTP/2 would make a stream past its own limit wait in silence, perhaps for ever.
         let permit = method.is_client_streaming().then(|| self.streams.clone().try_acquire_owned());
         let permit = permit.transpose().map_err(|_| too_many_streams())?;

@@ -50,9 +50,14 @@ where
 
 impl Handlers {
     /// tonic ends the call at the first error.
-    fn respond<T>(&self, items: impl Stream<Item = Result<T>> + Send + 'static) -> RpcStream<T> {
-        let metrics = self.0.metrics.clone();
-        let counted = items.inspect_err(move |error| metrics.refused(error.reason()));
+    fn respond<T>(
+        &self,
+        caller: &Caller,
+        items: impl Stream<Item = Result<T>> + Send + 'static,
+    ) -> RpcStream<T> {
+        let (api, name) = (self.0.clone(), caller.name().clone());
+        let counted =
+            items.inspect_err(move |error| api.refused(&name, error.reason(), &error.to_string()));
         counted.map_err(Error::into_status).boxed()
     }
 }
@@ -64,6 +69,7 @@ fn encode_counts(counts: Vec<usize>) -> Vec<i64> {
 #[tonic::async_trait]
 impl ExceedanceService for Handlers {
     type ObserveStream = RpcStream<proto::ObserveResponse>;
+    type IngestStream = RpcStream<proto::IngestResponse>;
     type ReadSeriesStream = RpcStream<proto::ReadSeriesResponse>;
     type BackupStream = RpcStream<proto::BackupResponse>;
 
@@ -72,7 +78,20 @@ impl ExceedanceService for Handlers {
         call: Request<Streaming<proto::ObserveRequest>>,
     ) -> RpcResult<Self::ObserveStream> {
         handle(call, |caller, requests| async move {
-            Ok(self.respond(observe::start(&self.0, caller, requests)))
+            Ok(self.respond(&caller, observe::start(&self.0, caller.clone(), requests)))
+        })
+        .await
+    }
+
+    async fn ingest(
+        &self,
+        call: Request<Streaming<proto::IngestRequest>>,
+    ) -> RpcResult<Self::IngestStream> {
+        handle(call, |caller, messages| async move {
+            let batches = messages.map(|it| wire::parse_ingest(it.map_err(Error::from_status)?));
+            let acks = self.0.ingest(caller.clone(), batches);
+            let responses = acks.map_ok(|ack| stream::iter(wire::encode_ingest_ack(ack)).map(Ok));
+            Ok(self.respond(&caller, responses.try_flatten()))
         })
         .await
     }
@@ -175,9 +194,10 @@ impl ExceedanceService for Handlers {
                 }
                 Part::TimeRange(range) => wire::parse_time_range(range).map(Extent::Times),
             });
-            let slices = self.0.read(caller, request.series.parse()?, extent.transpose()?).await?;
+            let slices =
+                self.0.read(caller.clone(), request.series.parse()?, extent.transpose()?).await?;
             let messages = slices.map_ok(|slice| stream::iter(wire::encode_slice(&slice)).map(Ok));
-            Ok(self.respond(messages.try_flatten()))
+            Ok(self.respond(&caller, messages.try_flatten()))
         })
         .await
     }
@@ -197,7 +217,7 @@ impl ExceedanceService for Handlers {
         handle(call, |caller, _| async move {
             let format_version = store::FORMAT_VERSION as i32;
             let encode = move |records| proto::BackupResponse { format_version, records };
-            Ok(self.respond(self.0.backup(caller).await?.map_ok(encode)))
+            Ok(self.respond(&caller, self.0.backup(caller.clone()).await?.map_ok(encode)))
         })
         .await
     }

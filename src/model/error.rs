@@ -1,6 +1,6 @@
 //! The one error that the service gives and the client receives.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -77,6 +77,13 @@ reasons! {
     DeadlineExceeded = "DEADLINE_EXCEEDED",
 }
 
+impl Reason {
+    /// Whether the same request may succeed later.
+    pub(crate) fn is_transient(self) -> bool {
+        matches!(self, Self::Unavailable | Self::Busy | Self::DiskFull | Self::MemoryFull)
+    }
+}
+
 /// A refusal: a stable [`Reason`], a message for people, and where the fault is.
 ///
 /// ```
@@ -85,7 +92,7 @@ reasons! {
 /// assert_eq!(error.to_string(), r#"expected a decimal number, found "6O.5""#);
 /// ```
 #[derive(Clone, Debug)]
-pub struct Error(Box<Details>);
+pub struct Error(Arc<Details>);
 
 #[derive(Clone, Debug)]
 struct Details {
@@ -98,7 +105,7 @@ struct Details {
 impl Error {
     #[cold]
     pub(crate) fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { reason, message: message.into(), item: None, request: None }))
+        Self(Arc::new(Details { reason, message: message.into(), item: None, request: None }))
     }
 
     pub(crate) fn stopping() -> Self {
@@ -115,29 +122,29 @@ impl Error {
 
     /// Blames one item of the list in `field`.
     pub(crate) fn at(mut self, field: &str, index: usize) -> Self {
-        self.0.item = Some((field.to_owned(), index as u64));
+        Arc::make_mut(&mut self.0).item = Some((field.to_owned(), index as u64));
         self
     }
 
     /// For an error about a piece of a longer list: `start` is where the piece begins.
     pub(crate) fn shifted(mut self, start: usize) -> Self {
-        self.0.item.iter_mut().for_each(|(_, index)| *index += start as u64);
+        Arc::make_mut(&mut self.0).item.iter_mut().for_each(|(_, index)| *index += start as u64);
         self
     }
 
     pub(crate) fn without_item(mut self) -> Self {
-        self.0.item = None;
+        Arc::make_mut(&mut self.0).item = None;
         self
     }
 
     pub(crate) fn without_request(mut self) -> Self {
-        self.0.request = None;
+        Arc::make_mut(&mut self.0).request = None;
         self
     }
 
     /// Blames one message of a stream.
     pub(crate) fn in_request(mut self, request: u64) -> Self {
-        self.0.request = Some(request);
+        Arc::make_mut(&mut self.0).request = Some(request);
         self
     }
 

@@ -27,12 +27,18 @@ pub(crate) const PAGE_SERIES: usize = 2_000;
 /// Readings in one response of `ReadSeries`, or one record of a backup.
 pub(crate) const READINGS_PER_SLICE: usize = 16_384;
 
-/// Open `Observe` streams on one connection. Past it one is refused.
+/// Open `Observe` and `Ingest` streams on one connection. Past it one is refused.
 pub(crate) const STREAMS_PER_CONNECTION: u32 = 400;
 /// The bytes that a call may send before the server reads them.
 pub(crate) const STREAM_WINDOW: u32 = 64 << 10;
 /// Open calls of every kind on one connection. Past it the client's HTTP/2 library queues them.
 pub(crate) const CALLS_PER_CONNECTION: u32 = STREAMS_PER_CONNECTION + 256;
+/// Series that one `Ingest` stream declares, or that one line protocol request writes to.
+pub(crate) const SERIES_PER_INGEST: usize = 100_000;
+/// Readings in one request of an `Ingest` stream, any of which may need a refusal of its own.
+pub(crate) const READINGS_PER_INGEST: usize = 100_000;
+/// Series that one token may create by line protocol in a day, unless the server is told otherwise.
+pub(crate) const NEW_SERIES_PER_DAY: usize = 10_000;
 /// Values stored as missing by `invalid_as_missing`, in one burst.
 pub(crate) const INVALID_READINGS: usize = 10_000;
 /// Batches whose replies a stream has not yet sent. Past it the stream is not read.

@@ -38,6 +38,19 @@ impl Metadata {
         check_text(text, "a station").map(|()| text.to_owned())
     }
 
+    /// This with its gaps filled from `other`.
+    pub(crate) fn or(&self, other: &Self) -> Self {
+        let (this, other) = (self.clone(), other.clone());
+        Self {
+            station: this.station.or(other.station),
+            pollutant: this.pollutant.or(other.pollutant),
+            unit: this.unit.or(other.unit),
+            step: this.step.or(other.step),
+            zone: this.zone.or(other.zone),
+            stamps: this.stamps.or(other.stamps),
+        }
+    }
+
     /// This with its gaps filled from `declared`, unless the two contradict each other.
     pub(crate) fn merged(&self, declared: &Self) -> Result<Self> {
         Ok(Self {

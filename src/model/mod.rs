@@ -5,6 +5,7 @@ mod decimal;
 mod digits;
 mod error;
 mod info;
+mod ingest;
 pub(crate) mod limits;
 mod metadata;
 mod name;
@@ -21,13 +22,14 @@ pub(crate) use digits::digit_sum;
 pub use error::{Error, Reason};
 pub(crate) use error::{Result, quoted};
 pub(crate) use info::{SeriesInfo, SeriesSlice};
+pub(crate) use ingest::{Declaration, IngestAck, IngestBatch, Rejection};
 pub(crate) use metadata::{Metadata, Stamps};
 pub(crate) use name::{Pattern, Selection, SeriesId, SeriesName};
 pub(crate) use pollutant::Pollutant;
-pub(crate) use reading::Reading;
+pub(crate) use reading::{Reading, SENTINELS};
 pub(crate) use request::{
-    Burst, BurstQuery, Counts, DayTotal, Extent, Open, Place, Position, Query, Reply, Request,
-    SessionOptions, WindowEnd, check_end,
+    Burst, BurstQuery, Counts, DayTotal, Extent, OnConflict, Open, Place, Position, Query, Reply,
+    Request, SessionOptions, WindowEnd, check_end,
 };
 pub(crate) use time::{Step, Time, TimeRange, Zone};
 pub(crate) use unit::Unit;

@@ -41,6 +41,12 @@ impl FromStr for SeriesName {
     }
 }
 
+impl From<SeriesName> for Arc<str> {
+    fn from(name: SeriesName) -> Self {
+        name.0
+    }
+}
+
 impl Borrow<str> for SeriesName {
     fn borrow(&self) -> &str {
         &self.0

@@ -2,7 +2,10 @@
 
 use std::fmt;
 
-use super::Decimal;
+use super::{Decimal, NANOS_PER_UNIT};
+
+/// The numbers that instruments and agencies write in place of a reading, in nanos.
+pub(crate) const SENTINELS: [i64; 2] = [-999 * NANOS_PER_UNIT, -9_999 * NANOS_PER_UNIT];
 
 /// A decimal or a missing reading, in eight bytes: its nanos, or `i64::MIN` when missing.
 ///
@@ -22,6 +25,11 @@ impl Reading {
     #[inline]
     pub(crate) fn is_missing(self) -> bool {
         self == Self::MISSING
+    }
+
+    #[inline]
+    pub(crate) fn unless_sentinel(self) -> Self {
+        if SENTINELS.contains(&self.0) { Self::MISSING } else { self }
     }
 }
 

@@ -1,6 +1,6 @@
 //! What can be asked of a series, and what comes back.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use super::{
     Decimal, Error, Metadata, Reading, Reason, Result, SeriesId, SeriesName, Time, TimeRange,
@@ -155,15 +155,26 @@ pub(crate) struct Open {
 /// What holds for all the requests of one stream, or of one append.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct SessionOptions {
-    pub(crate) metadata: Option<Box<Metadata>>,
-    pub(crate) replace: bool,
+    pub(crate) metadata: Option<Arc<Metadata>>,
+    pub(crate) on_conflict: OnConflict,
+}
+
+/// What becomes of a reading that differs from the one stored at its time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum OnConflict {
+    /// Its whole request is refused.
+    #[default]
+    Refuse,
+    /// It is reported, and the other readings are stored.
+    Skip,
+    Replace,
 }
 
 impl SessionOptions {
     /// Whether they make sense only on a timed series.
     #[inline]
     pub(crate) fn needs_times(&self) -> bool {
-        self.replace || self.metadata.is_some()
+        self.on_conflict == OnConflict::Replace || self.metadata.is_some()
     }
 }
 

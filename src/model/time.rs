@@ -28,7 +28,11 @@ impl Time {
         if (i128::from(Self::MIN.0)..=i128::from(Self::MAX.0)).contains(&nanos) {
             return Ok(Self(nanos as i64));
         }
-        Err(Error::new(Reason::InvalidTime, "a time must lie in the years 1700 to 2199"))
+        Err(Self::out_of_range())
+    }
+
+    pub(crate) fn out_of_range() -> Error {
+        Error::new(Reason::InvalidTime, "a time must lie in the years 1700 to 2199")
     }
 
     #[inline]

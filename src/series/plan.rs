@@ -1,7 +1,7 @@
 //! Checks a write against a series, and works out what in it is new. Nothing is changed here.
 
 use super::Series;
-use crate::model::{Error, Metadata, Reading, Reason, Result, SessionOptions, Time};
+use crate::model::{Error, Metadata, OnConflict, Reading, Reason, Result, SessionOptions, Time};
 
 impl Series {
     /// Of `readings`, which start at index `first`, those that the series does not hold yet.
@@ -43,12 +43,14 @@ impl Series {
         Err(Error::new(Reason::SeriesChanged, message))
     }
 
-    /// Of `readings`, those that change the series, in the order of their times.
+    /// Of `readings`, those that change the series, in the order of their times. Conflicts that
+    /// are skipped go to `skipped`, each with its index.
     pub(super) fn plan_put(
         &self,
         times: &[Time],
         readings: &[Reading],
-        replace: bool,
+        on_conflict: OnConflict,
+        skipped: &mut Vec<(usize, Error)>,
     ) -> Result<(Vec<Time>, Vec<Reading>)> {
         let mut order: Vec<usize> = (0..times.len()).collect();
         order.sort_by_key(|&at| times[at]);
@@ -58,10 +60,13 @@ impl Series {
             let stored = self.reading_at(time);
             let mut current = stored;
             for &at in same_time {
-                if let Some(held) = current.filter(|&held| held != readings[at] && !replace) {
-                    return Err(conflict(&time.to_string(), held, readings[at]).at("values", at));
+                let held = current.filter(|&held| held != readings[at]);
+                let fault = |held| conflict(&time.to_string(), held, readings[at]);
+                match (held, on_conflict) {
+                    (Some(held), OnConflict::Refuse) => return Err(fault(held).at("values", at)),
+                    (Some(held), OnConflict::Skip) => skipped.push((at, fault(held))),
+                    _ => current = Some(readings[at]),
                 }
-                current = Some(readings[at]);
             }
             if current != stored {
                 new.0.push(time);
@@ -77,8 +82,8 @@ impl Series {
             return Ok(Some(options.metadata.as_deref().cloned().unwrap_or_default()));
         }
         let stored = &self.timing("a reading with a time, or metadata,")?.metadata;
-        let merged =
-            options.metadata.as_ref().map(|declared| stored.merged(declared)).transpose()?;
+        let declared = options.metadata.as_ref().filter(|&declared| declared != stored);
+        let merged = declared.map(|declared| stored.merged(declared)).transpose()?;
         Ok(merged.filter(|merged| merged != &**stored))
     }
 

@@ -36,6 +36,8 @@ pub(crate) struct Applied {
     pub(crate) replies: Replies,
     /// What must be on disk before the replies are sent. Empty for a private series.
     pub(crate) changes: Vec<Change>,
+    /// The conflicting readings that were skipped, each with its index in its burst.
+    pub(crate) skipped: Vec<(usize, Error)>,
     /// The memory of the earlier versions that `replies` keeps alive.
     pub(crate) snapshot_bytes: usize,
     pub(crate) error: Option<Error>,
@@ -254,7 +256,12 @@ impl Transaction<'_> {
     fn put(&mut self, times: &[Time], readings: &[Reading]) -> Result<()> {
         let options = &self.session.options;
         let describe = self.series.plan_describe(options)?.map(|new| Change::Describe(new.into()));
-        let (new_times, new) = self.series.plan_put(times, readings, options.replace)?;
+        let (new_times, new) = self.series.plan_put(
+            times,
+            readings,
+            options.on_conflict,
+            &mut self.applied.skipped,
+        )?;
         let added = new.len();
         if added > 0
             && self.applied.replies.depend_on(|| self.series.count_before(new_times[0].nanos()))

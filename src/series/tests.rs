@@ -4,7 +4,8 @@ use fastrand::Rng;
 
 use super::*;
 use crate::model::{
-    Burst, BurstQuery, Decimal, Place, Reply, Request, SessionOptions, WindowEnd, limits,
+    Burst, BurstQuery, Decimal, OnConflict, Place, Reply, Request, SessionOptions, WindowEnd,
+    limits,
 };
 
 fn reading(value: i64) -> Reading {
@@ -25,7 +26,10 @@ fn run(
     room: Headroom,
     requests: impl Into<Vec<Request>>,
 ) -> Applied {
-    let options = SessionOptions { replace, ..SessionOptions::default() };
+    let options = SessionOptions {
+        on_conflict: if replace { OnConflict::Replace } else { OnConflict::Refuse },
+        ..SessionOptions::default()
+    };
     Session::new(options).apply(series, Some(SeriesId(7)), room, requests.into())
 }
 

@@ -53,6 +53,7 @@ pub(crate) struct Config {
     /// Without a folder nothing is kept.
     pub(crate) data: Option<PathBuf>,
     pub(crate) memory_bytes: usize,
+    pub(crate) max_new_series: usize,
     pub(crate) credentials: Credentials,
 }
 
@@ -65,11 +66,12 @@ struct Service {
 }
 
 impl Service {
-    fn new(memory_bytes: usize, credentials: Credentials) -> Result<Self> {
+    fn new(memory_bytes: usize, max_new_series: usize, credentials: Credentials) -> Result<Self> {
         let (budget, metrics) = (Budget::new(memory_bytes), Arc::<Metrics>::default());
         let (actor, handle) = Actor::new(budget.clone(), metrics.clone());
         let stopping = CancellationToken::new();
-        let api = Api::new(handle.clone(), budget.clone(), metrics, stopping.clone());
+        let api =
+            Api::new(handle.clone(), budget.clone(), metrics, max_new_series, stopping.clone());
         credentials.load(&api.auth)?;
         let (routes, credentials) = (grpc::routes(api.clone()).prepare(), credentials.into());
         Ok(Self {
@@ -89,7 +91,7 @@ pub(crate) async fn serve(
     reloads: impl Stream<Item = ()> + Send + 'static,
 ) -> Result<()> {
     allocator::return_memory_promptly();
-    let service = Service::new(config.memory_bytes, config.credentials)?;
+    let service = Service::new(config.memory_bytes, config.max_new_series, config.credentials)?;
     let folder = config.data.as_deref().map(Folder::create_or_lock).transpose()?;
     let listener = connection::bind(config.listen)?;
     let Connections { api, credentials, .. } = &service.connections;
@@ -143,7 +145,7 @@ async fn serve_on(
 /// when that is dropped.
 pub(crate) fn in_process() -> DuplexStream {
     let Service { actor, handle, connections, .. } =
-        Service::new(usize::MAX, Credentials::default()).expect("there is no file to read");
+        Service::new(usize::MAX, 0, Credentials::default()).expect("there is no file to read");
     let (near, far) = tokio::io::duplex(1 << 20);
     tokio::spawn(actor.run(Catalog::default(), Box::new(Volatile)));
     tokio::spawn(async move {

@@ -23,7 +23,7 @@ use crate::{
 fn stalled(store: impl Store + 'static) -> (SocketAddr, mpsc::Sender<()>, JoinHandle<Result<()>>) {
     let listener = connection::bind(([127, 0, 0, 1], 0).into()).unwrap();
     let listen = listener.local_addr().unwrap();
-    let service = Service::new(4 << 30, Credentials::default()).unwrap();
+    let service = Service::new(4 << 30, 0, Credentials::default()).unwrap();
     let (release, released) = mpsc::channel();
     let recover = move || {
         released.recv().ok();
@@ -189,7 +189,7 @@ async fn a_panic_in_the_writer_ends_the_server_with_an_error() {
 
 #[tokio::test]
 async fn a_panic_in_the_actor_ends_the_server_with_an_error() {
-    let Service { actor, handle, .. } = Service::new(1 << 30, Credentials::default()).unwrap();
+    let Service { actor, handle, .. } = Service::new(1 << 30, 0, Credentials::default()).unwrap();
     let name: crate::model::SeriesName = "s".parse().unwrap();
     let stored =
         Stored { name: name.clone(), id: crate::model::SeriesId(1), series: Arc::default() };

@@ -5,6 +5,7 @@
 pub(crate) mod assessment;
 mod batch;
 mod codec;
+mod ingest;
 mod observe;
 pub(crate) mod packed;
 mod series;
@@ -14,6 +15,7 @@ mod values;
 
 pub(crate) use batch::{parse_days, parse_queries, parse_ranges};
 pub(crate) use codec::{Codec, without_stalling};
+pub(crate) use ingest::{encode_ingest_ack, parse_ingest};
 pub(crate) use observe::{encode_burst, encode_reply, parse_append, parse_request};
 pub(crate) use series::{
     encode_metadata, encode_series, encode_slice, parse_metadata, parse_series, parse_slice,

@@ -6,8 +6,8 @@ use super::{
     refuse_in,
 };
 use crate::model::{
-    Burst, BurstQuery, Decimal, Error, Open, Place, Position, Reading, Reply, Request, Result,
-    SessionOptions, WindowEnd, format_nanos, limits,
+    Burst, BurstQuery, Decimal, Error, OnConflict, Open, Place, Position, Reading, Reply, Request,
+    Result, SessionOptions, WindowEnd, format_nanos, limits,
 };
 
 #[inline]
@@ -19,8 +19,8 @@ fn not_negative(number: i64, field: &str) -> Result<u64> {
 fn parse_open(open: &proto::Open) -> Result<Open> {
     let previous_count = not_negative(open.previous_count, "previous_count")?;
     let options = SessionOptions {
-        metadata: open.metadata.as_ref().map(parse_metadata).transpose()?.map(Box::new),
-        replace: open.replace,
+        metadata: open.metadata.as_ref().map(parse_metadata).transpose()?.map(Into::into),
+        on_conflict: if open.replace { OnConflict::Replace } else { OnConflict::Refuse },
     };
     Ok(Open { series: open.series.parse()?, options, previous_count })
 }

@@ -10,11 +10,16 @@ const NANOS_PER_SECOND: i128 = NANOS_PER_UNIT as i128;
 
 #[inline]
 pub(crate) fn parse_time(time: Timestamp) -> Result<Time> {
+    Time::from_nanos(timestamp_nanos(time)?)
+}
+
+#[inline]
+fn timestamp_nanos(time: Timestamp) -> Result<i128> {
     if !(0..NANOS_PER_SECOND).contains(&time.nanos.into()) {
         let message = format!("a timestamp's nanos must be 0 to 999999999, found {}", time.nanos);
         return Err(Error::new(Reason::InvalidTime, message));
     }
-    Time::from_nanos(i128::from(time.seconds) * NANOS_PER_SECOND + i128::from(time.nanos))
+    Ok(i128::from(time.seconds) * NANOS_PER_SECOND + i128::from(time.nanos))
 }
 
 pub(crate) fn encode_time(time: Time) -> Timestamp {
@@ -50,6 +55,18 @@ pub(crate) fn encode_time_range(range: TimeRange) -> proto::TimeRange {
 
 /// The times of `count` readings.
 pub(crate) fn parse_times(times: &proto::Times, count: usize) -> Result<Vec<Time>> {
+    let mut all = Vec::with_capacity(count);
+    for (at, time) in each_time(times, count)?.enumerate() {
+        all.push(time.map_err(|error| if at == 0 { error } else { error.at("values", at) })?);
+    }
+    Ok(all)
+}
+
+/// As [`parse_times`], but a time that is out of range spoils no other.
+pub(super) fn each_time(
+    times: &proto::Times,
+    count: usize,
+) -> Result<impl Iterator<Item = Result<Time>>> {
     let gap_count = count.saturating_sub(1);
     if !times.gaps.is_empty() && times.gaps.len() != gap_count {
         let found = times.gaps.len();
@@ -57,22 +74,17 @@ pub(crate) fn parse_times(times: &proto::Times, count: usize) -> Result<Vec<Time
             "{count} values need {gap_count} gaps or none, found {found}"
         )));
     }
-    if count == 0 {
-        return Ok(Vec::new());
-    }
-    let first = parse_time(times.first.ok_or_else(|| invalid("times need a first"))?)?;
+    let first = times.first.or((count == 0).then(Timestamp::default));
+    let mut nanos = timestamp_nanos(first.ok_or_else(|| invalid("times need a first"))?)?;
     let unit = times.unit.map_or(0, duration_nanos);
     if gap_count > 0 && unit <= 0 {
         return Err(Error::new(Reason::InvalidTime, "times need a unit above zero"));
     }
-    let mut all = Vec::with_capacity(count);
-    all.push(first);
-    for at in 0..gap_count {
-        let gap = unit.saturating_mul(times.gaps.get(at).map_or(1, |&gap| gap.into()));
-        let time = Time::from_nanos(gap.saturating_add(all[at].nanos().into()));
-        all.push(time.map_err(|error| error.at("values", at + 1))?);
-    }
-    Ok(all)
+    Ok((0..count).map(move |at| {
+        let gap = at.checked_sub(1).map_or(0, |at| times.gaps.get(at).map_or(1, |&gap| gap.into()));
+        nanos = nanos.saturating_add(unit.saturating_mul(gap));
+        Time::from_nanos(nanos)
+    }))
 }
 
 /// No two neighbours may be 292 years or more apart; [`encodable_times`] says how many are not.

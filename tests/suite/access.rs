@@ -60,7 +60,7 @@ fn each_token_has_only_its_rights_over_tls_and_none_reaches_the_log() {
     stream("sensor-7", "field/7/pm10", "1.0\n").ok();
     stream("the-admin", "field/8/pm10", "1.0\n2.0\n").ok();
     stream("sensor-7", "field/8/pm10", "1.0\n").fails(1, "no read right");
-    stream("an-analyst", "field/8/pm10", "1.0\n").fails(1, "no write right");
+    stream("an-analyst", "field/8/pm10", "1.0\n").fails(1, "no append right");
     assert_eq!(stream("an-analyst", "field/8/pm10", "2\n").ok(), "1\n");
     assert_eq!(
         by("sensor-7", &["export", "*"], "").ok(),

@@ -15,6 +15,7 @@ mod faults;
 mod files;
 mod folder;
 mod import;
+mod ingest;
 mod released_api;
 mod reports;
 mod sensor;

@@ -7,7 +7,7 @@ use crate::{
         grid::{CellType, GridCell},
         options::DecimalMark,
     },
-    model::{Decimal, NANOS_PER_UNIT, quoted},
+    model::{Decimal, NANOS_PER_UNIT, SENTINELS, quoted},
 };
 
 const MISSING_WORDS: &[&str] = &[
@@ -46,7 +46,6 @@ const MISSING_WORDS: &[&str] = &[
     "#nv",
     "\\n",
 ];
-const SENTINELS: [i64; 2] = [-999 * NANOS_PER_UNIT, -9_999 * NANOS_PER_UNIT];
 
 pub(crate) fn is_missing_word(text: &str) -> bool {
     MISSING_WORDS.iter().any(|word| word.eq_ignore_ascii_case(text))
