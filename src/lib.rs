@@ -29,6 +29,7 @@ mod server;
 
 mod client;
 mod grpc;
+mod http;
 
 mod api;
 

@@ -93,15 +93,15 @@ impl Ingester {
     pub(crate) fn declare_implied(
         &mut self,
         name: String,
-        metadata: Metadata,
-        defaults: Metadata,
+        metadata: Result<Metadata>,
+        defaults: impl Fn() -> Metadata + Send + Sync + 'static,
     ) -> Result<usize> {
         let replace = self.caller.may_correct(&name);
-        let index = self.declare(Declaration { name, metadata: Ok(metadata), replace })?;
+        let index = self.declare(Declaration { name, metadata, replace })?;
         let caller = self.caller.clone();
         self.series[index].on_create = Some(Arc::new(move |declared: Option<&Metadata>| {
             caller.count_new_series()?;
-            Ok(declared.map_or(defaults.clone(), |declared| declared.or(&defaults)))
+            Ok(declared.cloned().unwrap_or_default().or(&defaults()))
         }));
         Ok(index)
     }

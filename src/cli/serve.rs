@@ -22,7 +22,7 @@ use crate::{
 
 /// Run the service
 ///
-/// SIGHUP makes it read the tokens and the certificate again. SIGTERM or SIGINT stops it.
+/// SIGHUP makes it read the tokens, the certificate and the mapping again. SIGTERM or SIGINT stops it.
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The address to listen on
@@ -40,6 +40,22 @@ pub(super) struct Args {
     /// is the machine's memory, or the limit of the process's control group.
     #[arg(long, value_name = "SIZE", env = "EXCEED_MAX_MEMORY", value_parser = quantity::bytes)]
     max_memory: Option<usize>,
+
+    /// Take InfluxDB line protocol over HTTP on this address, such as 127.0.0.1:8086
+    #[arg(long, value_name = "ADDR", env = "EXCEED_HTTP_LISTEN", value_parser = quantity::address, help_heading = "Line protocol")]
+    http_listen: Option<SocketAddr>,
+    /// A TOML file that renames or drops fields, and gives their station, unit, step and zone
+    #[arg(
+        long,
+        value_name = "FILE",
+        env = "EXCEED_MAPPING",
+        requires = "http_listen",
+        help_heading = "Line protocol"
+    )]
+    mapping: Option<PathBuf>,
+    /// How many series each token may create by line protocol in a day
+    #[arg(long, value_name = "N", env = "EXCEED_MAX_NEW_SERIES", default_value_t = limits::NEW_SERIES_PER_DAY, help_heading = "Line protocol")]
+    max_new_series: usize,
 
     /// The server's certificate chain, as PEM
     #[arg(
@@ -97,10 +113,13 @@ pub(super) enum LogFormat {
 
 pub(super) async fn run(args: Args) -> Result<(), Failure> {
     let protected = args.tls_cert.is_some() && args.tokens.is_some();
-    if !args.listen.ip().to_canonical().is_loopback() && !protected && !args.insecure {
+    let mut addresses = args.http_listen.into_iter().chain([args.listen]);
+    if let Some(open) = addresses.find(|address| !address.ip().to_canonical().is_loopback())
+        && !protected
+        && !args.insecure
+    {
         return Err(Failure::usage(format!(
-            "{} is open to the network; give --tls-cert, --tls-key and --tokens, or --insecure",
-            args.listen
+            "{open} is open to the network; give --tls-cert, --tls-key and --tokens, or --insecure"
         )));
     }
     if args.max_memory.is_some_and(|bytes| bytes < LEAST_MEMORY_BYTES) {
@@ -114,7 +133,9 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
         metrics_listen: args.metrics_listen,
         data: Some(args.data).filter(|_| !args.in_memory),
         memory_bytes: args.max_memory.unwrap_or_else(server::default_memory_bytes),
-        max_new_series: limits::NEW_SERIES_PER_DAY,
+        http_listen: args.http_listen,
+        mapping: args.mapping,
+        max_new_series: args.max_new_series,
         credentials: Credentials::new(args.tls_cert.zip(args.tls_key), args.tokens),
     };
     start_log(args.log_format, args.log_level);

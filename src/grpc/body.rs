@@ -3,13 +3,9 @@
 //! A message that is still arriving holds only its own bytes, so a slow or stalled sender delays
 //! nobody else. tonic is given whole, uncompressed messages.
 
-use std::{
-    io::Read,
-    pin::{Pin, pin},
-};
+use std::pin::{Pin, pin};
 
 use bytes::Bytes;
-use flate2::read::MultiGzDecoder;
 use futures_util::{StreamExt, TryStreamExt, future::poll_immediate, stream};
 use http_body::Frame;
 use http_body_util::{BodyDataStream, BodyExt, StreamBody};
@@ -22,7 +18,7 @@ use crate::{
     api::Caller,
     budget::{MemoryClass, Reservation},
     model::{Error, Reason, Result, limits},
-    wire::{invalid, without_stalling},
+    wire::{gunzip, without_stalling},
 };
 
 /// A compression flag, and the message's length in four bytes.
@@ -153,10 +149,7 @@ fn plain_messages_len(bytes: &[u8]) -> usize {
 /// tonic's own decompression would come too late to reserve memory for the result.
 fn inflate(compressed: &[u8], limit: usize) -> Result<Vec<u8>> {
     let mut message = vec![0; HEADER_BYTES];
-    let inflated = MultiGzDecoder::new(compressed).take(limit as u64 + 1).read_to_end(&mut message);
-    let len =
-        inflated.map_err(|error| invalid(format!("the message is not valid gzip: {error}")))?;
-    limits::check(len, limit, "or more bytes in one decompressed message")?;
+    let len = gunzip(compressed, limit, &mut message)?;
     message[1..HEADER_BYTES].copy_from_slice(&(len as u32).to_be_bytes());
     Ok(message)
 }

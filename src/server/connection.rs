@@ -1,10 +1,20 @@
-//! Accepts connections and runs HTTP/2 on them.
+//! Accepts connections and runs HTTP/2 or HTTP/1 on them.
 //!
 //! tonic's own server has no deadline for a greeting, and spins at the descriptor limit.
 
-use std::{io, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
+use std::{
+    io,
+    net::SocketAddr,
+    pin::{Pin, pin},
+    sync::Arc,
+    time::Duration,
+};
 
-use hyper::server::conn::http2::Builder;
+use axum::Router;
+use hyper::{
+    server::conn::{http1, http2::Builder},
+    service::service_fn,
+};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::{
     io::{AsyncRead, AsyncWrite, DuplexStream},
@@ -17,6 +27,7 @@ use tokio_util::{
     sync::CancellationToken,
 };
 use tonic::service::Routes;
+use tower::ServiceExt;
 
 use super::{Credentials, bad_setup, liveness::Liveness, machine};
 use crate::{
@@ -63,92 +74,144 @@ pub(super) async fn next(listener: &TcpListener) -> TcpStream {
     }
 }
 
+/// What a listener serves.
+#[derive(Clone)]
+pub(super) enum Protocol {
+    Grpc(Routes),
+    Http(Router),
+}
+
 pub(super) struct Connections {
-    pub(super) routes: Routes,
-    pub(super) api: Api,
-    pub(super) credentials: Arc<Credentials>,
-    pub(super) stopping: CancellationToken,
+    api: Api,
+    credentials: Arc<Credentials>,
+    /// All connections count in this one, since nobody knows yet whose they are.
+    account: Account,
+    descriptors: Arc<Semaphore>,
+    most: u32,
+    stopping: CancellationToken,
 }
 
 impl Connections {
-    /// Returns once the server is stopping and every connection has ended. All connections count
-    /// in `account`, since nobody knows yet whose they are.
-    pub(super) async fn accept(self, listener: TcpListener, account: Account) {
+    pub(super) fn new(
+        api: Api,
+        credentials: Arc<Credentials>,
+        account: Account,
+        stopping: CancellationToken,
+    ) -> Arc<Self> {
         let most = machine::most_connections();
-        let (this, descriptors) = (Arc::new(self), Arc::new(Semaphore::new(most as usize)));
-        let accepting = async {
-            while let Ok(descriptor) = descriptors.clone().acquire_owned().await {
-                let Ok(memory) =
-                    account.reserve(MemoryClass::Retained, limits::CONNECTION_BYTES).await
-                else {
-                    tracing::warn!(
-                        "new connections wait, since the memory budget has no room for them"
-                    );
-                    continue;
-                };
-                let (socket, this) = (next(&listener).await, this.clone());
-                tokio::spawn(async move {
-                    let _open =
-                        (descriptor, memory, GaugeGuard::new(&this.api.metrics.connections, 1));
-                    let liveness = Arc::new(Liveness::new());
-                    let served = tokio::select! {
-                        biased;
-                        served = this.serve(socket, &liveness) => served,
-                        () = liveness.expired() => Err(io::ErrorKind::TimedOut.into()),
-                    };
-                    if let Err(error) = served {
-                        tracing::debug!(%error, "a connection failed");
-                    }
-                });
-            }
-        };
-        this.stopping.run_until_cancelled(accepting).await;
-        drop(listener);
-        drop(descriptors.acquire_many(most).await);
+        let descriptors = Arc::new(Semaphore::new(most as usize));
+        Arc::new(Self { api, credentials, account, descriptors, most, stopping })
     }
 
-    async fn serve(&self, socket: TcpStream, liveness: &Arc<Liveness>) -> io::Result<()> {
-        socket.set_nodelay(true)?;
-        let mut http = http();
-        // hyper sends the pings, and `liveness` decides when an answer is overdue.
-        http.initial_stream_window_size(limits::STREAM_WINDOW)
-            .timer(TokioTimer::new())
-            .keep_alive_interval(limits::KEEPALIVE)
-            .keep_alive_timeout(Duration::from_hours(24 * 365));
-        // Boxed, so that a connection pays for the state of one of the two only.
-        match self.credentials.tls() {
-            Some(tls) => {
-                let secured = Box::pin(tls.accept(socket)).await?;
-                Box::pin(self.run(&http, observed(secured, liveness))).await
-            }
-            None => Box::pin(self.run(&http, observed(socket, liveness))).await,
+    /// Accepts connections in the background until the server is stopping.
+    pub(super) fn listen(self: &Arc<Self>, listener: TcpListener, protocol: Protocol) {
+        let accepting = self.clone().accept(listener, protocol);
+        tokio::spawn(self.stopping.clone().run_until_cancelled_owned(accepting));
+    }
+
+    /// Once the server is stopping, waits for every connection to end.
+    pub(super) async fn drained(&self) {
+        drop(self.descriptors.acquire_many(self.most).await);
+    }
+
+    async fn accept(self: Arc<Self>, listener: TcpListener, protocol: Protocol) {
+        while let Ok(descriptor) = self.descriptors.clone().acquire_owned().await {
+            let Ok(memory) =
+                self.account.reserve(MemoryClass::Retained, limits::CONNECTION_BYTES).await
+            else {
+                tracing::warn!(
+                    "new connections wait, since the memory budget has no room for them"
+                );
+                continue;
+            };
+            let (socket, this, protocol) = (next(&listener).await, self.clone(), protocol.clone());
+            tokio::spawn(async move {
+                let _open = (descriptor, memory, GaugeGuard::new(&this.api.metrics.connections, 1));
+                let liveness = Arc::new(Liveness::new());
+                let served = tokio::select! {
+                    biased;
+                    served = this.serve(socket, protocol, &liveness) => served,
+                    () = liveness.expired() => Err(io::ErrorKind::TimedOut.into()),
+                };
+                if let Err(error) = served {
+                    tracing::debug!(%error, "a connection failed");
+                }
+            });
         }
     }
 
-    /// The peer is this crate's client, which sends few and large frames.
-    pub(super) async fn serve_in_process(&self, pipe: DuplexStream) {
-        let mut http = http();
-        http.initial_stream_window_size(1 << 20).max_frame_size(1 << 18);
-        self.run(&http, pipe).await.ok();
+    async fn serve(
+        &self,
+        socket: TcpStream,
+        protocol: Protocol,
+        liveness: &Arc<Liveness>,
+    ) -> io::Result<()> {
+        socket.set_nodelay(true)?;
+        // Each is boxed, so that a connection pays only for the state that it uses.
+        let Some(tls) = self.credentials.tls() else {
+            return Box::pin(self.speak(protocol, observed(socket, liveness))).await;
+        };
+        let tls = if let Protocol::Grpc(_) = protocol { tls.http2 } else { tls.http1 };
+        let secured = Box::pin(tls.accept(socket)).await?;
+        Box::pin(self.speak(protocol, observed(secured, liveness))).await
     }
 
-    async fn run(
+    async fn speak(
         &self,
-        http: &Builder<TokioExecutor>,
+        protocol: Protocol,
         io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     ) -> io::Result<()> {
-        let calls = CallLayer::new(self.routes.clone(), self.api.clone());
-        let mut connection = pin!(http.serve_connection(TokioIo::new(io), calls));
+        let io = TokioIo::new(io);
+        match protocol {
+            Protocol::Grpc(routes) => {
+                let mut http = http2();
+                // hyper sends the pings, and `Liveness` decides when an answer is overdue.
+                http.initial_stream_window_size(limits::STREAM_WINDOW)
+                    .timer(TokioTimer::new())
+                    .keep_alive_interval(limits::KEEPALIVE)
+                    .keep_alive_timeout(Duration::from_hours(24 * 365));
+                self.run(
+                    http.serve_connection(io, CallLayer::new(routes, self.api.clone())),
+                    |it| it.graceful_shutdown(),
+                )
+                .await
+            }
+            Protocol::Http(router) => {
+                let anonymous = self.api.auth.anonymous();
+                let service = service_fn(move |mut request| {
+                    request.extensions_mut().insert(anonymous.clone());
+                    router.clone().oneshot(request)
+                });
+                let mut http = http1::Builder::new();
+                http.timer(TokioTimer::new()).max_buf_size(limits::STREAM_WINDOW as usize);
+                self.run(http.serve_connection(io, service), |it| it.graceful_shutdown()).await
+            }
+        }
+    }
+
+    async fn run<C: Future<Output = hyper::Result<()>>>(
+        &self,
+        connection: C,
+        shut_down: fn(Pin<&mut C>),
+    ) -> io::Result<()> {
+        let mut connection = pin!(connection);
         tokio::select! {
             biased;
             ended = &mut connection => return ended.map_err(io::Error::other),
-            () = self.stopping.cancelled() => connection.as_mut().graceful_shutdown(),
+            () = self.stopping.cancelled() => shut_down(connection.as_mut()),
         }
         connection.await.map_err(io::Error::other)
     }
 }
 
-fn http() -> Builder<TokioExecutor> {
+/// The peer is this crate's client, which sends few and large frames.
+pub(super) async fn serve_in_process(pipe: DuplexStream, calls: CallLayer) {
+    let mut http = http2();
+    http.initial_stream_window_size(1 << 20).max_frame_size(1 << 18);
+    http.serve_connection(TokioIo::new(pipe), calls).await.ok();
+}
+
+fn http2() -> Builder<TokioExecutor> {
     let mut http = Builder::new(TokioExecutor::new());
     http.initial_connection_window_size(CONNECTION_WINDOW)
         .max_concurrent_streams(limits::CALLS_PER_CONNECTION)

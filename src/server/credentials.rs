@@ -22,13 +22,20 @@ use crate::{
     model::{Error, Result},
 };
 
+/// The same certificate, for each protocol that a listener may speak.
+#[derive(Clone)]
+pub(super) struct TlsAcceptors {
+    pub(super) http2: TlsAcceptor,
+    pub(super) http1: TlsAcceptor,
+}
+
 #[derive(Default)]
 pub(crate) struct Credentials {
     /// The certificate and its key.
     tls_files: Option<(PathBuf, PathBuf)>,
     /// Without tokens every caller may do everything.
     token_file: Option<PathBuf>,
-    tls: RwLock<Option<TlsAcceptor>>,
+    tls: RwLock<Option<TlsAcceptors>>,
 }
 
 impl Credentials {
@@ -36,7 +43,7 @@ impl Credentials {
         Self { tls_files, token_file, tls: RwLock::default() }
     }
 
-    pub(super) fn tls(&self) -> Option<TlsAcceptor> {
+    pub(super) fn tls(&self) -> Option<TlsAcceptors> {
         self.tls.read().expect("no holder panics").clone()
     }
 
@@ -52,7 +59,6 @@ impl Credentials {
                 tracing::error!(%error, "kept the old {part}");
             }
         }
-        tracing::info!("reloaded");
     }
 
     fn load_tokens(&self, auth: &Authenticator) -> Result<()> {
@@ -84,8 +90,11 @@ impl Credentials {
             .map_err(|error| {
                 fault(certificate, "cannot use the certificate with its key", error)
             })?;
-        config.alpn_protocols = vec![b"h2".to_vec()];
-        *self.tls.write().expect("no holder panics") = Some(Arc::new(config).into());
+        let [http2, http1] = ["h2", "http/1.1"].map(|protocol| {
+            config.alpn_protocols = vec![protocol.into()];
+            Arc::new(config.clone()).into()
+        });
+        *self.tls.write().expect("no holder panics") = Some(TlsAcceptors { http2, http1 });
         Ok(())
     }
 }

@@ -9,6 +9,8 @@ mod machine;
 mod tests;
 
 use std::{
+    fmt::Display,
+    fs,
     net::SocketAddr,
     path::{Path, PathBuf},
     pin::pin,
@@ -16,7 +18,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use connection::Connections;
+use connection::{Connections, Protocol};
 pub(crate) use credentials::Credentials;
 use futures_util::{Stream, StreamExt};
 pub(crate) use machine::default_memory_bytes;
@@ -35,7 +37,8 @@ use crate::{
     allocator,
     api::Api,
     budget::Budget,
-    grpc,
+    grpc::{self, CallLayer},
+    http::HttpState,
     metrics::Metrics,
     model::{Error, Reason, Result},
     series::Recovery,
@@ -49,6 +52,9 @@ const STORE_GRACE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Config {
     pub(crate) listen: SocketAddr,
+    pub(crate) http_listen: Option<SocketAddr>,
+    /// The file that maps line protocol to series.
+    pub(crate) mapping: Option<PathBuf>,
     pub(crate) metrics_listen: Option<SocketAddr>,
     /// Without a folder nothing is kept.
     pub(crate) data: Option<PathBuf>,
@@ -61,62 +67,93 @@ pub(crate) struct Config {
 struct Service {
     actor: Actor,
     handle: Handle,
+    api: Api,
     budget: Arc<Budget>,
-    connections: Connections,
+    stopping: CancellationToken,
 }
 
 impl Service {
-    fn new(memory_bytes: usize, max_new_series: usize, credentials: Credentials) -> Result<Self> {
+    fn new(memory_bytes: usize, max_new_series: usize) -> Self {
         let (budget, metrics) = (Budget::new(memory_bytes), Arc::<Metrics>::default());
         let (actor, handle) = Actor::new(budget.clone(), metrics.clone());
         let stopping = CancellationToken::new();
         let api =
             Api::new(handle.clone(), budget.clone(), metrics, max_new_series, stopping.clone());
-        credentials.load(&api.auth)?;
-        let (routes, credentials) = (grpc::routes(api.clone()).prepare(), credentials.into());
-        Ok(Self {
-            actor,
-            handle,
-            budget,
-            connections: Connections { routes, api, credentials, stopping },
-        })
+        Self { actor, handle, api, budget, stopping }
     }
 }
 
-/// Serves until `stop` completes, and reads the credentials again for each item of `reloads`. An
-/// error means that the process must exit non-zero.
+struct Listeners {
+    grpc: TcpListener,
+    http: Option<TcpListener>,
+    http_state: HttpState,
+    credentials: Arc<Credentials>,
+}
+
+/// Serves until `stop` completes, and reads its files again for each item of `reloads`. An error
+/// means that the process must exit non-zero.
 pub(crate) async fn serve(
     config: Config,
     stop: impl Future<Output = ()>,
     reloads: impl Stream<Item = ()> + Send + 'static,
 ) -> Result<()> {
     allocator::return_memory_promptly();
-    let service = Service::new(config.memory_bytes, config.max_new_series, config.credentials)?;
+    let service = Service::new(config.memory_bytes, config.max_new_series);
+    let (api, credentials) = (&service.api, Arc::new(config.credentials));
+    let http_state = HttpState::new(api.clone());
+    credentials.load(&api.auth)?;
+    load_mapping(config.mapping.as_deref(), &http_state)?;
     let folder = config.data.as_deref().map(Folder::create_or_lock).transpose()?;
-    let listener = connection::bind(config.listen)?;
-    let Connections { api, credentials, .. } = &service.connections;
-    if let Some(address) = config.metrics_listen {
+
+    let bind = |address, what| -> Result<_> {
         let listener = connection::bind(address)?;
-        tracing::info!(address = %listener.local_addr().unwrap_or(address), "serving metrics");
+        tracing::info!(address = %listener.local_addr().unwrap_or(address), "{what}");
+        Ok(listener)
+    };
+    if let Some(address) = config.metrics_listen {
+        let listener = bind(address, "serving metrics")?;
         tokio::spawn(exporter::serve(listener, api.metrics.clone(), service.budget.clone()));
     }
-    let (auth, credentials) = (api.auth.clone(), credentials.clone());
-    tokio::spawn(reloads.map(move |()| credentials.reload(&auth)).count());
-    tracing::info!(address = %listener.local_addr().unwrap_or(config.listen), "listening");
-    serve_on(listener, service, move || recover(folder, config.data.as_deref()), stop).await
+    let listeners = Listeners {
+        http: config.http_listen.map(|address| bind(address, "serving HTTP")).transpose()?,
+        grpc: bind(config.listen, "listening")?,
+        http_state: http_state.clone(),
+        credentials: credentials.clone(),
+    };
+    let auth = api.auth.clone();
+    let reload = move |()| {
+        credentials.reload(&auth);
+        if let Err(error) = load_mapping(config.mapping.as_deref(), &http_state) {
+            tracing::error!(%error, "kept the old mapping");
+        }
+        tracing::info!("reloaded");
+    };
+    tokio::spawn(reloads.map(reload).count());
+    serve_on(listeners, service, move || recover(folder, config.data.as_deref()), stop).await
+}
+
+fn load_mapping(path: Option<&Path>, http: &HttpState) -> Result<()> {
+    let Some(path) = path else { return Ok(()) };
+    let fault = |cause: &dyn Display| bad_setup(format!("{}: {cause}", path.display()));
+    let text = fs::read_to_string(path).map_err(|error| fault(&error))?;
+    http.set_mapping(toml::from_str(&text).map_err(|error| fault(&error))?);
+    Ok(())
 }
 
 /// Listens at once, so that health can be asked during `recover`. Other calls wait for it.
 async fn serve_on(
-    listener: TcpListener,
-    Service { actor, handle, budget, connections }: Service,
+    listeners: Listeners,
+    Service { actor, handle, api, budget, stopping }: Service,
     recover: impl FnOnce() -> Result<(Catalog, Box<dyn Store>)> + Send + 'static,
     stop: impl Future<Output = ()>,
 ) -> Result<()> {
-    let stopping = connections.stopping.clone();
-    let (health, routes) = with_standard_services(connections.routes).await;
-    let connections = Connections { routes: routes.prepare(), ..connections };
-    let accepting = tokio::spawn(connections.accept(listener, budget.open_account()));
+    let Listeners { http_state, credentials, .. } = listeners;
+    let (health, routes) = with_standard_services(grpc::routes(api.clone())).await;
+    let connections = Connections::new(api, credentials, budget.open_account(), stopping.clone());
+    connections.listen(listeners.grpc, Protocol::Grpc(routes.prepare()));
+    if let Some(listener) = listeners.http {
+        connections.listen(listener, Protocol::Http(http_state.router()));
+    }
     let _stop_on_return = stopping.clone().drop_guard();
 
     let mut stop = pin!(stop);
@@ -126,6 +163,7 @@ async fn serve_on(
     };
     let mut running = pin!(watch(tokio::spawn(actor.run(catalog, store))));
     report(&health, ServingStatus::Serving).await;
+    http_state.set_serving(true);
     tracing::info!("ready");
     tokio::select! {
         ended = &mut running => return ended,
@@ -134,8 +172,9 @@ async fn serve_on(
 
     tracing::info!("stopping");
     report(&health, ServingStatus::NotServing).await;
+    http_state.set_serving(false);
     stopping.cancel();
-    timeout(CALLS_GRACE, accepting).await.ok();
+    timeout(CALLS_GRACE, connections.drained()).await.ok();
     handle.stop();
     // Whatever was acknowledged is on disk already, so a slow close is safe to cut short.
     timeout(STORE_GRACE, running).await.unwrap_or(Ok(()))
@@ -144,12 +183,12 @@ async fn serve_on(
 /// Starts a service that keeps nothing on disk, and returns a connection to it. The service ends
 /// when that is dropped.
 pub(crate) fn in_process() -> DuplexStream {
-    let Service { actor, handle, connections, .. } =
-        Service::new(usize::MAX, 0, Credentials::default()).expect("there is no file to read");
+    let Service { actor, handle, api, .. } = Service::new(usize::MAX, 0);
+    let calls = CallLayer::new(grpc::routes(api.clone()).prepare(), api);
     let (near, far) = tokio::io::duplex(1 << 20);
     tokio::spawn(actor.run(Catalog::default(), Box::new(Volatile)));
     tokio::spawn(async move {
-        connections.serve_in_process(far).await;
+        connection::serve_in_process(far, calls).await;
         handle.stop();
     });
     near

@@ -23,13 +23,16 @@ use crate::{
 fn stalled(store: impl Store + 'static) -> (SocketAddr, mpsc::Sender<()>, JoinHandle<Result<()>>) {
     let listener = connection::bind(([127, 0, 0, 1], 0).into()).unwrap();
     let listen = listener.local_addr().unwrap();
-    let service = Service::new(4 << 30, 0, Credentials::default()).unwrap();
+    let service = Service::new(4 << 30, 0);
+    let http_state = HttpState::new(service.api.clone());
+    let listeners =
+        Listeners { grpc: listener, http: None, http_state, credentials: Arc::default() };
     let (release, released) = mpsc::channel();
     let recover = move || {
         released.recv().ok();
         Ok((Catalog::default(), Box::new(store) as Box<dyn Store>))
     };
-    (listen, release, tokio::spawn(serve_on(listener, service, recover, pending())))
+    (listen, release, tokio::spawn(serve_on(listeners, service, recover, pending())))
 }
 
 fn framed(kind: observe_request::Kind) -> Bytes {
@@ -189,7 +192,7 @@ async fn a_panic_in_the_writer_ends_the_server_with_an_error() {
 
 #[tokio::test]
 async fn a_panic_in_the_actor_ends_the_server_with_an_error() {
-    let Service { actor, handle, .. } = Service::new(1 << 30, 0, Credentials::default()).unwrap();
+    let Service { actor, handle, .. } = Service::new(1 << 30, 0);
     let name: crate::model::SeriesName = "s".parse().unwrap();
     let stored =
         Stored { name: name.clone(), id: crate::model::SeriesId(1), series: Arc::default() };

@@ -13,8 +13,11 @@ mod status;
 mod time;
 mod values;
 
+use std::io::Read;
+
 pub(crate) use batch::{parse_days, parse_queries, parse_ranges};
 pub(crate) use codec::{Codec, without_stalling};
+use flate2::read::MultiGzDecoder;
 pub(crate) use ingest::{encode_ingest_ack, parse_ingest};
 pub(crate) use observe::{encode_burst, encode_reply, parse_append, parse_request};
 pub(crate) use series::{
@@ -27,7 +30,7 @@ pub(crate) use time::{
 };
 pub(crate) use values::{encode_values, parse_values, refuse_in};
 
-use crate::model::{Error, Reason};
+use crate::model::{Error, Reason, Result, limits};
 
 #[allow(clippy::all, reason = "generated code")]
 pub(crate) mod proto {
@@ -40,6 +43,14 @@ pub(crate) const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descr
 /// A request whose fields are missing or do not fit together.
 pub(crate) fn invalid(message: impl Into<String>) -> Error {
     Error::new(Reason::InvalidRequest, message)
+}
+
+/// Adds the decompressed bytes to `out`, and returns how many they are. It stops past `limit`.
+pub(crate) fn gunzip(compressed: &[u8], limit: usize, out: &mut Vec<u8>) -> Result<usize> {
+    let inflated = MultiGzDecoder::new(compressed).take(limit as u64 + 1).read_to_end(out);
+    let len =
+        inflated.map_err(|error| invalid(format!("the request is not valid gzip: {error}")))?;
+    limits::check(len, limit, "or more bytes after decompression").map(|()| len)
 }
 
 /// The innermost cause of an error. The outer ones say no more than "transport error".

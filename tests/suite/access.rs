@@ -191,6 +191,7 @@ fn listening_beyond_loopback_needs_protection_or_consent() {
     let open = ["serve", "--in-memory", "--listen", "0.0.0.0:0"];
     run(&open).fails(2, "--insecure");
     run(&[&open[..], &["--tokens", "absent"]].concat()).fails(2, "--insecure");
+    run(&["serve", "--in-memory", "--http-listen", "0.0.0.0:0"]).fails(2, "--insecure");
     // With consent it gets as far as the next fault, and still never listens.
     run(&[&open[..], &["--tokens", "absent", "--insecure"]].concat())
         .fails(2, "absent: No such file");

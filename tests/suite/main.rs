@@ -16,6 +16,7 @@ mod files;
 mod folder;
 mod import;
 mod ingest;
+mod line_protocol;
 mod released_api;
 mod reports;
 mod sensor;

@@ -1,0 +1,170 @@
+//! How many readings a second are stored: by line protocol, beside VictoriaMetrics on the same
+//! requests, and by one gateway stream.
+//!
+//! `cargo bench --bench ingest`, with `victoria-metrics` on the PATH.
+
+mod harness;
+
+use std::{
+    io::{BufRead, BufReader, Read, Write},
+    net::{TcpListener, TcpStream},
+    process::{Command, Stdio},
+    thread,
+    time::{Duration, Instant},
+};
+
+use fastrand::Rng;
+use harness::{Server, proto, scratch};
+
+const READINGS: usize = 5_000_000;
+const BATCH: usize = 5_000;
+const LINE_SERIES: usize = 1_000;
+const GATEWAY_SERIES: usize = 10_000;
+const WRITERS: usize = 4;
+const ROUNDS: usize = 3;
+
+#[tokio::main]
+async fn main() {
+    // VictoriaMetrics drops what is older than its retention, so the readings end today.
+    let start = jiff::Timestamp::now().as_second() - (10 * READINGS / LINE_SERIES) as i64;
+    let (bodies, requests) = (line_bodies(start), gateway_requests(start));
+    let mut rates = [const { Vec::new() }; 3];
+    for _ in 0..ROUNDS {
+        rates[0].push(victoria_metrics(&bodies));
+        rates[1].push(line_protocol(&bodies).await);
+        rates[2].push(gateway(requests.clone()).await);
+    }
+    let [peer, lines, gateway] = rates.map(|mut rates| {
+        rates.sort_by(f64::total_cmp);
+        rates[ROUNDS / 2]
+    });
+    println!("VictoriaMetrics, {LINE_SERIES} series: {peer:.2} M readings/s");
+    println!(
+        "line protocol, {LINE_SERIES} series: {lines:.2} M readings/s, ratio {:.2}",
+        lines / peer
+    );
+    println!(
+        "one gateway stream, {GATEWAY_SERIES} series: {gateway:.2} M readings/s, ratio {:.2}",
+        gateway / peer
+    );
+}
+
+fn millions_a_second(time: Duration) -> f64 {
+    READINGS as f64 / time.as_secs_f64() / 1e6
+}
+
+/// Every batch has readings of every series, ten seconds apart.
+fn line_bodies(start: i64) -> Vec<String> {
+    let mut rng = Rng::with_seed(1);
+    let mut line = |at: usize| {
+        let (node, time) = (at % LINE_SERIES, start + 10 * (at / LINE_SERIES) as i64);
+        format!("air,node=sensor-{node} pm10={}.{:02} {time}\n", rng.u32(..90), rng.u32(..100))
+    };
+    let batches = (0..READINGS).step_by(BATCH);
+    batches.map(|first| (first..first + BATCH).map(&mut line).collect()).collect()
+}
+
+/// The series take turns, so no request has two readings of one series.
+fn gateway_requests(start: i64) -> Vec<proto::IngestRequest> {
+    let mut rng = Rng::with_seed(1);
+    let declare =
+        |node| proto::DeclaredSeries { name: format!("sensor-{node}/PM10"), ..Default::default() };
+    let mut series: Vec<_> = (0..GATEWAY_SERIES).map(declare).collect();
+    let request = |first: usize| proto::IngestRequest {
+        series: std::mem::take(&mut series),
+        values: Some(proto::Values {
+            scaled: (0..BATCH).map(|_| rng.i64(0..9_000)).collect(),
+            scale: Some(2),
+            ..Default::default()
+        }),
+        series_indexes: (first..first + BATCH).map(|at| (at % GATEWAY_SERIES) as i32).collect(),
+        times: Some(proto::Times {
+            first: Some(prost_types::Timestamp {
+                seconds: start + 10 * (first / GATEWAY_SERIES) as i64,
+                nanos: 0,
+            }),
+            unit: Some(prost_types::Duration { seconds: 10, nanos: 0 }),
+            gaps: vec![0; BATCH - 1],
+        }),
+    };
+    (0..READINGS).step_by(BATCH).map(request).collect()
+}
+
+fn free_address() -> String {
+    let probe = TcpListener::bind("127.0.0.1:0").and_then(|probe| probe.local_addr());
+    probe.expect("a free port").to_string()
+}
+
+/// Each writer has a connection, and sends its next batch once the last is answered.
+fn post_all(address: &str, bodies: &[String]) -> Duration {
+    let (started, next) = (Instant::now(), std::sync::Mutex::new(bodies.iter()));
+    let write = || {
+        let mut socket = BufReader::new(TcpStream::connect(address).expect("the server accepts"));
+        socket.get_ref().set_nodelay(true).expect("a TCP socket");
+        while let Some(body) = { next.lock().expect("no holder panics").next() } {
+            let head = format!(
+                "POST /write?precision=s HTTP/1.1\r\nHost: {address}\r\nContent-Length: {}\r\n\r\n",
+                body.len()
+            );
+            for part in [&head, body] {
+                socket.get_mut().write_all(part.as_bytes()).expect("the server reads");
+            }
+            let lines = (&mut socket).lines().map(|line| line.expect("a response"));
+            let response: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+            assert!(response[0].contains(" 204 "), "{response:?}");
+        }
+    };
+    thread::scope(|scope| (0..WRITERS).for_each(|_| drop(scope.spawn(write))));
+    started.elapsed()
+}
+
+/// Its 204 means only that it has read the request. The clock stops there all the same.
+fn victoria_metrics(bodies: &[String]) -> f64 {
+    let (folder, address) = (scratch(), free_address());
+    let mut server = Command::new("victoria-metrics")
+        .arg(format!("-httpListenAddr={address}"))
+        .arg(format!("-storageDataPath={}", folder.path().join("data").display()))
+        .stderr(Stdio::null())
+        .spawn()
+        .expect("victoria-metrics is installed");
+    while TcpStream::connect(&address).is_err() {
+        assert!(server.try_wait().expect("a child").is_none(), "victoria-metrics ended");
+        thread::sleep(Duration::from_millis(20));
+    }
+    let time = post_all(&address, bodies);
+    thread::sleep(Duration::from_secs(1));
+    let (mut socket, mut page) = (TcpStream::connect(&address).expect("it accepts"), String::new());
+    socket.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").expect("it reads");
+    socket.read_to_string(&mut page).expect("a page");
+    server.kill().and_then(|()| server.wait()).expect("a child");
+    assert!(page.contains(&format!("vm_rows_inserted_total{{type=\"influx\"}} {READINGS}\n")));
+    millions_a_second(time)
+}
+
+async fn line_protocol(bodies: &[String]) -> f64 {
+    let (folder, address) = (scratch(), free_address());
+    let data = folder.path().to_str().expect("a UTF-8 path");
+    let server = Server::exceed(&["--data", data, "--http-listen", &address]);
+    let time = post_all(&address, bodies);
+    check_last(&server, format!("air,node=sensor-{}/pm10", LINE_SERIES - 1), LINE_SERIES).await;
+    millions_a_second(time)
+}
+
+async fn gateway(requests: Vec<proto::IngestRequest>) -> f64 {
+    let folder = scratch();
+    let server = Server::on(folder.path());
+    let (mut stub, started) = (server.stub().await, Instant::now());
+    let mut acks = stub.ingest(tokio_stream::iter(requests)).await.expect("a stream").into_inner();
+    while let Some(ack) = acks.message().await.expect("the stream holds") {
+        assert!(ack.refused.is_empty(), "{:?}", ack.refused[0]);
+    }
+    let time = started.elapsed();
+    check_last(&server, format!("sensor-{}/PM10", GATEWAY_SERIES - 1), GATEWAY_SERIES).await;
+    millions_a_second(time)
+}
+
+async fn check_last(server: &Server, series: String, series_count: usize) {
+    let found = server.stub().await.get_series(proto::GetSeriesRequest { series }).await;
+    let length = found.expect("the series").into_inner().series.map(|series| series.length);
+    assert_eq!(length, Some((READINGS / series_count) as i64));
+}
