@@ -1,9 +1,14 @@
-//! The three kinds of call, from Rust.
+//! Streams, range counts, and a sensor that ends with a verdict, from Rust.
 //!
 //! `cargo run --example client` starts a service inside the process.
 //! `cargo run --example client -- http://127.0.0.1:50051` uses a running one.
 
-use exceed::{Client, Decimal, Error, RangeQuery, StreamOptions};
+use std::time::{Duration, UNIX_EPOCH};
+
+use exceed::{
+    Client, Decimal, DeclaredSeries, Error, IngestOptions, NormQuery, Period, RangeQuery,
+    StreamOptions,
+};
 
 #[tokio::main]
 async fn main() -> Result<(), Error> {
@@ -34,6 +39,36 @@ async fn main() -> Result<(), Error> {
     let days = [("150.1".parse()?, 3), ("150".parse()?, 3)];
     for count in client.count_means_above(&days, limit, &[1..=2, 2..=2]).await? {
         println!("{count} days have a mean above {limit}");
+    }
+    sensor_with_a_verdict(&client).await
+}
+
+/// Sends 40 days of made-up hourly readings. Each has its time, so a second run changes nothing.
+async fn sensor_with_a_verdict(client: &Client) -> Result<(), Error> {
+    let hour = Duration::from_hours(1);
+    let new_year = UNIX_EPOCH + Duration::from_secs(1_704_067_200);
+    let series = DeclaredSeries::new("example-rust/PM10/1h")?
+        .station("example-rust")?
+        .pollutant("PM10")?
+        .unit("ug/m3")?
+        .step(hour)?;
+
+    let (gateway, mut acks) = client.ingest(IngestOptions::default());
+    for number in 0..40 * 24 {
+        let value = Decimal::from_scaled(450 + i64::from(number % 24) * 10, 1)?;
+        gateway.send(&series, new_year + number * hour, value).await?;
+    }
+    drop(gateway);
+    while let Some(ack) = acks.next().await? {
+        ack.refused.iter().for_each(|refused| eprintln!("refused: {refused}"));
+    }
+
+    let verdicts = client.assess(series.name(), &NormQuery::named("eu-2008")).await?.found;
+    for it in verdicts.iter().filter(|it| it.period == Period::Day) {
+        if let Some((days, allowed)) = it.exceedances.zip(it.allowed) {
+            let (year, limit, verdict) = (it.year, it.limit, it.verdict);
+            println!("{year}: {days} days above {limit}, {allowed} allowed: {verdict:?}");
+        }
     }
     Ok(())
 }

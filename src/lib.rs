@@ -17,7 +17,9 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Timed series and norms are reached through the gRPC API in `proto/`, from any language.
+//! [`Client::ingest`] stores timed readings of many series, [`Client::count_periods_above`] counts
+//! their hours or days, and [`Client::assess`] gives a norm's verdicts. The gRPC API in `proto/`
+//! offers all of this and more, in any language.
 
 // Data flows one way. A module imports only those in later groups; `docs/design.md` has the map.
 mod cli;
@@ -47,11 +49,16 @@ mod allocator;
 mod index;
 mod model;
 
+pub use assess::{Period, Verdict};
 /// The entry point of the binary. It is no part of the library's API.
 #[doc(hidden)]
 pub use cli::main as __cli_main;
-pub use client::{Answers, Client, ClientBuilder, Count, RangeQuery, Sensor, StreamOptions};
-pub use model::{Decimal, Error, Reason};
+pub use client::{
+    Ack, Acks, Answers, Client, ClientBuilder, Count, DeclaredSeries, Gateway, IngestOptions,
+    NormQuery, PeriodQuery, PeriodsAbove, RangeQuery, RefusedReading, Results, RuleVerdict, Sensor,
+    SkippedSeries, StreamOptions,
+};
+pub use model::{Decimal, Error, Reason, Stamps};
 
 impl Client {
     /// Starts the service inside this process, and returns a client that speaks gRPC to it.

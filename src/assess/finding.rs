@@ -109,13 +109,19 @@ pub(crate) struct PeriodCount {
     pub(crate) expected: Option<u64>,
 }
 
-/// Ordered from worst to best.
+/// What a rule says of a year. Ordered from worst to best.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Verdict {
+#[non_exhaustive]
+pub enum Verdict {
+    /// The limit was broken.
     Fail,
+    /// The figures stand, but decide nothing.
     Indicative,
+    /// The year is running, or has too little data.
     Incomplete,
+    /// The limit was kept, and enough data shows it.
     Pass,
+    /// The rule is finer than the data, or the unit is unknown or does not convert.
     NotAssessable,
 }
 

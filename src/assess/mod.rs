@@ -18,13 +18,14 @@ mod verdict;
 
 pub(crate) use counter::{Bound, Question, count, count_across};
 pub(crate) use cutoff::Rounding;
+pub use finding::Verdict;
 pub(crate) use finding::{
-    Assessment, DayValue, Figures, Finding, ListedPeriod, Listing, PeriodCount, SeriesResult,
-    Steps, Verdict,
+    Assessment, DayValue, Figures, Finding, ListedPeriod, Listing, PeriodCount, SeriesResult, Steps,
 };
 pub(crate) use norm::{
     Norm, NormChoice, Rule, RuleKind, RuleOptions, Sourcing, Statistic, catalogue, find_norm,
 };
-pub(crate) use period::{Percent, Period};
+pub(crate) use period::Percent;
+pub use period::Period;
 pub(crate) use ratio::Ratio;
 pub(crate) use verdict::{Plan, assess, site_prefix};

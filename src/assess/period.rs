@@ -10,7 +10,8 @@ pub(super) const QUARTER_NANOS: i64 = HOUR_NANOS / 4;
 
 /// An averaging period.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub(crate) enum Period {
+#[non_exhaustive]
+pub enum Period {
     /// Each reading as it is
     Reading,
     /// The mean of a quarter of an hour

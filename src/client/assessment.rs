@@ -15,7 +15,7 @@ use crate::{
     },
 };
 
-fn findings<R, T>(
+pub(super) fn findings<R, T>(
     response: Result<Response<Streaming<R>>, Status>,
     parse: fn(R) -> Parsed<T>,
 ) -> Result<impl Stream<Item = Result<SeriesResult<Finding<T>>>> + use<R, T>> {
@@ -24,12 +24,12 @@ fn findings<R, T>(
 }
 
 impl Client {
-    fn assessment(&self) -> AssessmentServiceClient<Transport> {
+    pub(super) fn assessment(&self) -> AssessmentServiceClient<Transport> {
         AssessmentServiceClient::new(self.transport.clone())
             .max_decoding_message_size(limits::RESPONSE_BYTES)
     }
 
-    pub(crate) async fn count_periods_above(
+    pub(crate) async fn count_findings(
         &self,
         pattern: &str,
         question: &Question,
@@ -39,7 +39,7 @@ impl Client {
         findings(self.assessment().count_periods_above(request).await, wire::parse_counted)
     }
 
-    pub(crate) async fn assess(
+    pub(crate) async fn assess_findings(
         &self,
         pattern: &str,
         norms: &[NormChoice],

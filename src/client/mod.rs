@@ -1,15 +1,23 @@
 //! A typed client: it splits big batches, and resumes streams.
 
 mod assessment;
+mod backoff;
 mod batch;
 mod catalog;
 mod connect;
+mod declared;
+mod gateway;
+mod ingest;
 mod resume;
 mod split;
 mod stream;
 mod tls;
+mod verdicts;
 
 pub use batch::{Count, RangeQuery};
 pub use connect::{Client, ClientBuilder};
+pub use declared::DeclaredSeries;
+pub use gateway::{Ack, Acks, Gateway, IngestOptions, RefusedReading};
 pub(crate) use stream::BURST_STEPS;
 pub use stream::{Answers, Sensor, StreamOptions};
+pub use verdicts::{NormQuery, PeriodQuery, PeriodsAbove, Results, RuleVerdict, SkippedSeries};

@@ -5,16 +5,13 @@
 //! effect and the same answers as the first sending. Only the first sending is marked as new, which
 //! lets the server tell a resend from an equal reading of another writer.
 
-use std::{collections::VecDeque, time::Duration};
+use std::collections::VecDeque;
 
-use tokio::{
-    sync::{OwnedSemaphorePermit, mpsc},
-    time::{Instant, sleep},
-};
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio_stream::{StreamExt, wrappers::UnboundedReceiverStream};
 use tonic::Streaming;
 
-use super::{Client, StreamOptions};
+use super::{Client, StreamOptions, backoff::Backoff};
 use crate::{
     model::{Burst, BurstQuery, Error, Position, Reason, Result, SeriesName, quoted},
     wire::{
@@ -25,15 +22,11 @@ use crate::{
 
 /// Steps that are ready join a burst until it has this many.
 const MERGED_STEPS: usize = 8_192;
-const FIRST_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 pub(super) struct StreamDriver {
     client: Client,
     /// `None` for a private series, which cannot be resumed.
     series: Option<SeriesName>,
-    give_up_after: Option<Duration>,
     input: mpsc::UnboundedReceiver<(Burst, OwnedSemaphorePermit)>,
     output: mpsc::UnboundedSender<Result<Vec<i64>>>,
     unconfirmed: VecDeque<SentBurst>,
@@ -44,8 +37,7 @@ pub(super) struct StreamDriver {
     previous_count: i64,
     /// The id and length that the series is known to have had on disk.
     seen: Option<(String, i64)>,
-    /// When the failures since the last success began, and the next pause.
-    backoff: Option<(Instant, Duration)>,
+    backoff: Backoff,
 }
 
 struct SentBurst {
@@ -91,7 +83,6 @@ impl StreamDriver {
         Self {
             client,
             series,
-            give_up_after: options.give_up_after,
             input,
             output,
             unconfirmed: VecDeque::new(),
@@ -99,7 +90,7 @@ impl StreamDriver {
             is_replay: first.is_some(),
             previous_count: 0,
             seen: None,
-            backoff: None,
+            backoff: Backoff::new(options.give_up_after),
         }
     }
 
@@ -123,26 +114,8 @@ impl StreamDriver {
         }
     }
 
-    /// Waits before the next try, or gives `error` back if there is to be none.
     async fn pause(&mut self, error: Error) -> Result<()> {
-        let default = if self.seen.is_some() { Duration::MAX } else { FIRST_CONNECT_TIMEOUT };
-        let (since, pause) = self.backoff.unwrap_or((Instant::now(), SHORTEST_PAUSE));
-        let left = self.give_up_after.unwrap_or(default).saturating_sub(since.elapsed());
-        if !error.reason().is_transient() || self.series.is_none() || left.is_zero() {
-            return Err(error);
-        }
-        if self.backoff.replace((since, LONGEST_PAUSE.min(2 * pause))).is_none() {
-            tracing::warn!("{error}; trying again");
-        }
-        // Spread out, so that a network's sensors do not all come back at once.
-        sleep(left.min(pause * fastrand::u32(50..=100) / 100)).await;
-        Ok(())
-    }
-
-    fn succeeded(&mut self) {
-        if self.backoff.take().is_some() {
-            tracing::info!("the stream is running");
-        }
+        if self.series.is_some() { self.backoff.pause(error).await } else { Err(error) }
     }
 
     async fn open(&mut self) -> Result<ObserveCall> {
@@ -169,9 +142,7 @@ impl StreamDriver {
                 .filter_map(|sent| sent.burst.clone())
                 .for_each(|it| call.send(it, None));
         }
-        if self.unconfirmed.is_empty() {
-            self.succeeded();
-        }
+        self.backoff.connected(!self.unconfirmed.is_empty());
         Ok(call)
     }
 
@@ -261,7 +232,7 @@ impl StreamDriver {
         if let Some((_, len)) = &mut self.seen {
             *len = stored_through.max(*len);
         }
-        self.succeeded();
+        self.backoff.succeeded();
         Ok(())
     }
 }

@@ -6,9 +6,12 @@ use super::{Error, Pollutant, Reason, Result, Step, Unit, Zone, name::check_text
 
 /// Which end of a reading's interval its time marks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Stamps {
+#[non_exhaustive]
+pub enum Stamps {
+    /// A reading stamped 00:00 opens the day.
     #[default]
     Start,
+    /// A reading stamped 00:00 closes the day before.
     End,
 }
 

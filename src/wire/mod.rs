@@ -23,7 +23,7 @@ pub(crate) use observe::{encode_burst, encode_reply, parse_append, parse_request
 pub(crate) use series::{
     encode_metadata, encode_series, encode_slice, parse_metadata, parse_series, parse_slice,
 };
-pub(crate) use status::reason_of;
+pub(crate) use status::{parse_reason, reason_of};
 pub(crate) use time::{
     encodable_times, encode_time, encode_time_range, encode_times, parse_time, parse_time_range,
     parse_times,

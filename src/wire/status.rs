@@ -84,7 +84,11 @@ fn error_info(status: &Status) -> Option<ErrorInfo> {
 }
 
 fn reason(info: &ErrorInfo) -> Reason {
-    let known = Reason::ALL.iter().copied().find(|reason| reason.as_str() == info.reason);
+    parse_reason(&info.reason)
+}
+
+pub(crate) fn parse_reason(name: &str) -> Reason {
+    let known = Reason::ALL.iter().copied().find(|reason| reason.as_str() == name);
     known.unwrap_or(Reason::Internal)
 }
 

@@ -14,6 +14,7 @@ mod fairness;
 mod faults;
 mod files;
 mod folder;
+mod gateway;
 mod import;
 mod ingest;
 mod line_protocol;

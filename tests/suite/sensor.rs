@@ -39,7 +39,7 @@ impl Live {
 }
 
 /// Kills the server, and starts one on `data` at the same address.
-fn replace(server: Server, data: &Path) -> Server {
+pub fn replace(server: Server, data: &Path) -> Server {
     let address = server.address_of("listening");
     drop(server);
     // Another test's outgoing connection may have the port for a moment.

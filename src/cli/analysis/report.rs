@@ -62,7 +62,7 @@ pub(super) async fn run(args: ReportArgs) -> Result<(), Failure> {
         primary: args.primary.clone(),
         excluded: args.exclude_instrument.clone(),
     };
-    let mut findings = client.assess(pattern, &choices, &plan).await?;
+    let mut findings = client.assess_findings(pattern, &choices, &plan).await?;
     let (mut rows, mut skipped) = (Vec::new(), Vec::new());
     while let Some(SeriesResult { series, metadata, result }) = findings.try_next().await? {
         match result {
@@ -91,7 +91,7 @@ pub(super) async fn run(args: ReportArgs) -> Result<(), Failure> {
         warn("some results are incomplete or not assessable; without --list they are shown");
     }
     let plan = Plan { listing, include_days: false, ..plan };
-    let mut findings = client.assess(pattern, &choices, &plan).await?;
+    let mut findings = client.assess_findings(pattern, &choices, &plan).await?;
     let (mut table, mut periods) =
         (PeriodTable::for_verdicts(io::stdout(), args.format), Vec::new());
     while let Some(SeriesResult { series, metadata, result }) = findings.try_next().await? {

@@ -84,6 +84,10 @@ pub(crate) fn parse_question(
     Ok((question, across == proto::Across::Mean))
 }
 
+pub(crate) fn encode_period(period: Period) -> i32 {
+    encode_enum(&PERIODS, period)
+}
+
 pub(crate) fn encode_question(
     pattern: &str,
     question: &Question,
@@ -91,7 +95,7 @@ pub(crate) fn encode_question(
 ) -> proto::CountPeriodsAboveRequest {
     proto::CountPeriodsAboveRequest {
         series: Some(proto::Selection { pattern: pattern.to_owned(), names: Vec::new() }),
-        period: encode_enum(&PERIODS, question.period),
+        period: encode_period(question.period),
         threshold: question.threshold.to_string(),
         capture_percent: question.capture.to_string(),
         start: question.start.map(|start| match start {
