@@ -73,22 +73,22 @@ pub(super) struct FileFlags {
     encoding: Option<&'static Encoding>,
 }
 
-fn parse_unit(text: &str) -> Result<DeclaredUnit, Error> {
+pub(super) fn parse_unit(text: &str) -> Result<DeclaredUnit, Error> {
     let (pollutant, unit) =
         text.split_once('=').map_or((None, text), |(it, unit)| (Some(it), unit));
     Ok(DeclaredUnit { pollutant: pollutant.map(str::parse).transpose()?, unit: unit.parse()? })
 }
 
-fn stamps_parser() -> impl TypedValueParser<Value = Stamps> {
+pub(super) fn stamps_parser() -> impl TypedValueParser<Value = Stamps> {
     PossibleValuesParser::new(["start", "end"])
         .map(|end| if end == "end" { Stamps::End } else { Stamps::Start })
 }
 
-fn parse_step(text: &str) -> Result<Step, &'static str> {
+pub(super) fn parse_step(text: &str) -> Result<Step, &'static str> {
     import::parse_step(text).ok_or("expected a step such as 30s, 15min, 1h or 1d")
 }
 
-fn parse_encoding(text: &str) -> Result<&'static Encoding, &'static str> {
+pub(super) fn parse_encoding(text: &str) -> Result<&'static Encoding, &'static str> {
     Encoding::for_label_no_replacement(text.as_bytes())
         .ok_or("expected an encoding such as utf-8, utf-16le or windows-1250")
 }

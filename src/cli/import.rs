@@ -51,7 +51,7 @@ pub(super) struct Args {
 }
 
 /// A long name is shortened from its end, which must never reach the prefix that rights hang on.
-fn parse_prefix(text: &str) -> Result<String, String> {
+pub(super) fn parse_prefix(text: &str) -> Result<String, String> {
     const PREFIX_BYTES: usize = 100;
     if text.len() > PREFIX_BYTES {
         return Err(format!("a prefix must have at most {PREFIX_BYTES} bytes"));

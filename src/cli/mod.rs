@@ -9,6 +9,7 @@ mod files;
 mod import;
 mod judge;
 mod quantity;
+mod send;
 mod series;
 mod serve;
 mod solve;
@@ -41,6 +42,7 @@ enum Command {
     Solve(solve::Args),
     Judge(judge::Args),
     Serve(serve::Args),
+    Send(send::Args),
     Stream(stream::Args),
     Series(series::Args),
     Export(export::Args),
@@ -72,6 +74,7 @@ async fn run(command: Command) -> Result<(), Failure> {
         Command::Solve(args) => solve::run(args).await,
         Command::Judge(args) => judge::run(args).await,
         Command::Serve(args) => serve::run(args).await,
+        Command::Send(args) => send::run(args).await,
         Command::Stream(args) => stream::run(args).await,
         Command::Series(args) => series::run(args).await,
         Command::Export(args) => export::run(args).await,

@@ -16,3 +16,7 @@ pub(crate) const HEADER_ROWS: usize = 200;
 pub(crate) const CELL_BYTES: usize = 1_000;
 /// Different units in the rows of one station and pollutant.
 pub(crate) const UNITS: usize = 16;
+/// One line of a feed.
+pub(crate) const LINE_BYTES: usize = 1 << 20;
+/// Series of a feed whose last time is remembered.
+pub(crate) const FEED_SERIES: usize = 100_000;

@@ -5,7 +5,8 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `file`, `table` | Run the stages on one file, and on one of its tables |
+//! | `file`, `feed` | Run the stages on one file, and on lines as they arrive |
+//! | `table` | Runs them on one table, or on one row of it |
 //! | `series` | Cells to readings; units, names and merging |
 //! | `layout` | The header, and the role of every column |
 //! | `source` | Bytes, archives, CSV and workbooks to a grid of cells |
@@ -14,6 +15,7 @@
 //! | `grid`, `error`, `options`, `limits` | What all stages share |
 
 mod error;
+mod feed;
 mod file;
 mod grid;
 mod layout;
@@ -32,10 +34,11 @@ use std::path::{Path, PathBuf};
 
 use error::ReadError;
 pub(crate) use error::counted;
+pub(crate) use feed::{FeedLine, FeedSink, read_feed};
 pub(crate) use options::{DateOrder, DecimalMark, DeclaredUnit, ReadOptions};
 pub(crate) use series::FileSeries;
 use series::{merge, name, units};
-pub(crate) use table::TableInfo;
+pub(crate) use table::{TableInfo, row::FeedSeries};
 pub(crate) use time::step::parse as parse_step;
 
 use crate::model::{Error, Reason, Result};

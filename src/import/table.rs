@@ -1,5 +1,7 @@
 //! Reads one grid into the parts of series that it holds.
 
+pub(super) mod row;
+
 use std::sync::Arc;
 
 use jiff::tz::Offset;

@@ -20,6 +20,7 @@ mod ingest;
 mod line_protocol;
 mod released_api;
 mod reports;
+mod send;
 mod sensor;
 mod solve;
 mod stream;

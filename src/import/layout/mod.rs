@@ -4,6 +4,7 @@ pub(super) mod candidate;
 pub(super) mod choice;
 pub(super) mod columns;
 pub(super) mod companions;
+pub(super) mod feed_header;
 pub(super) mod flag;
 pub(super) mod header;
 pub(super) mod heading;

@@ -102,6 +102,11 @@ impl<'a> TimeReader<'a> {
         Ok(times)
     }
 
+    /// One row by itself. The error is the column at fault.
+    pub(crate) fn read_row(&self, index: usize) -> Result<RowTime, usize> {
+        self.stamp.read(self.grid.row(index), None).map(|stamp| self.complete(index, stamp))
+    }
+
     fn complete(&self, index: usize, mut stamp: LocalStamp) -> RowTime {
         let other = |reader: &Option<DateTimeReader>| {
             reader.as_ref()?.read(self.grid.row(index), None).ok()
@@ -256,7 +261,7 @@ fn written_clock(text: &str) -> Option<TimeOfDay> {
 
 /// Filling a spreadsheet's column down adds some milliseconds to each hour, and most of a minute to
 /// a year of them. Stamps that all lie so near to whole hours mean those hours.
-fn mend_drift(times: &mut [RowTime]) {
+pub(crate) fn mend_drift(times: &mut [RowTime]) {
     let drift = |time: &RowTime| (time.stamp.local() + HOUR / 2).rem_euclid(HOUR) - HOUR / 2;
     let hour = |time: &RowTime| time.stamp.local() - drift(time);
     // Where every stamp is hh:59:59, each closes its hour on purpose.

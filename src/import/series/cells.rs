@@ -62,6 +62,13 @@ impl<'a> CellReader<'a> {
         }
     }
 
+    /// For a table that comes in pieces: adds this piece's habits to those `seen`, and goes by both.
+    pub(crate) fn continue_habits(&mut self, seen: &mut Vec<NumberFormat>) {
+        seen.resize(self.channels.len(), NumberFormat::default());
+        seen.iter_mut().zip(self.observe()).for_each(|(seen, new)| *seen = seen.union(new));
+        self.habits = seen.clone().into();
+    }
+
     pub(crate) fn channel_of(&self, column: usize) -> Option<usize> {
         self.index[column]
     }

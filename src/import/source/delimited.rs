@@ -16,7 +16,7 @@ use crate::import::{
 };
 
 /// On a tie the earlier wins. A comma is last because it also stands inside numbers.
-const SEPARATORS: [u8; 4] = [b';', b'\t', b'|', b','];
+pub(crate) const SEPARATORS: [u8; 4] = [b';', b'\t', b'|', b','];
 
 pub(crate) fn split(text: &str) -> Result<CellGrid> {
     let mut grid = CellGrid::default();
@@ -27,6 +27,11 @@ pub(crate) fn split(text: &str) -> Result<CellGrid> {
         grid.push(place, CellType::Text, &text)?;
     }
     Ok(grid)
+}
+
+/// The trimmed cells of one line, blank ones included.
+pub(crate) fn split_line(line: &str, separator: u8) -> Result<Vec<String>> {
+    Fields::new(&format!("{line}\n"), separator).map(|it| Ok(it?.1.trim().to_owned())).collect()
 }
 
 /// A spreadsheet that expects another separator puts each line in one cell, and saves it so.
@@ -44,7 +49,7 @@ pub(crate) fn split_single_column(grid: CellGrid) -> Result<CellGrid> {
 }
 
 /// The separator that leaves the most whole numbers and dates near the top of the file.
-fn separator(text: &str) -> u8 {
+pub(crate) fn separator(text: &str) -> u8 {
     const SAMPLE_BYTES: usize = 1 << 20;
     let sample = &text[..text.floor_char_boundary(SAMPLE_BYTES)];
     let score = |separator| {

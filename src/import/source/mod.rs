@@ -2,5 +2,6 @@
 
 pub(super) mod bytes;
 pub(super) mod delimited;
+pub(super) mod lines;
 pub(super) mod unpivot;
 pub(super) mod workbook;
