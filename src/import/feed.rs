@@ -77,6 +77,11 @@ impl<R: Read> Feed<'_, R> {
             first = Some(text);
         }
         while let Some((number, text)) = self.next()? {
+            if first.as_ref().is_some_and(|it| *it != text) && FeedHeader::is_evident(&text) {
+                self.warn(format!("line {number} is the header, and what is above it is not read"));
+                first = Some(text);
+                continue;
+            }
             let tried = FeedHeader::new(first.as_deref(), headings, &text, options)
                 .and_then(|header| Ok(header.sample(&text, options)?.map(|it| (header, it))));
             let (header, sample) = match tried {

@@ -124,6 +124,14 @@ fn what_would_spoil_every_line_ends_the_run() {
 }
 
 #[test]
+fn a_greeting_above_the_header_is_passed_over() {
+    let server = Server::in_memory();
+    let ran = server.run_on(&HOURLY, format!("Sensor ready\n{}", hours(2)));
+    ran.fails(0, "line 2 is the header");
+    assert_eq!(values(&server, "roof/PM10/1h"), ["0", "1"]);
+}
+
+#[test]
 fn empty_input_is_no_error() {
     let server = Server::in_memory();
     for input in ["", "\n", "time,PM10\n"] {

@@ -40,9 +40,8 @@ impl FeedHeader {
     /// Refuses a first line that holds readings.
     pub(crate) fn check(line: &str) -> Result<()> {
         let cells = delimited::split_line(line, delimited::separator(line))?;
-        let is_data = cells.iter().any(|it| stamp::parse(it).is_some())
-            || cells.iter().all(|it| it.is_empty() || starts_as_number(it) || is_missing_word(it));
-        if is_data {
+        let numbers = cells.iter().filter(|it| starts_as_number(it) || is_missing_word(it)).count();
+        if 2 * numbers >= cells.len() && !cells.iter().any(|it| is_time_heading(it)) {
             return Err(ReadError::refused(format!(
                 "expected headings such as time,PM10, found {}; if the input has no header, give \
                  it with --columns",
@@ -50,6 +49,15 @@ impl FeedHeader {
             )));
         }
         Ok(())
+    }
+
+    /// Whether `line` is plainly a header, so that a line above it was a title or a device's greeting.
+    pub(crate) fn is_evident(line: &str) -> bool {
+        let separator = delimited::separator(line);
+        let cells = delimited::split_line(line, separator).unwrap_or_default();
+        separator != b' '
+            && !cells.iter().any(|it| starts_as_number(it))
+            && cells.iter().any(|it| is_time_heading(it) || Heading::parse(it).is_plain())
     }
 
     /// The header is the input's own `first` line, or else `given`. `line` is a line of data.
