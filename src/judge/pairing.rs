@@ -12,11 +12,13 @@ use super::cases::Case;
 pub(crate) const CASE_NAMES: &str = "X.in with X.out, in1.txt with out1.txt, input/input00.txt with output/output00.txt, or 01 with 01.a";
 
 /// A word that marks an input in the name of a file or folder, and what marks its answers.
-const MARKERS: [(&str, &str); 6] = [
+const MARKERS: [(&str, &str); 8] = [
     ("in", "out"),
     ("in", "ans"),
     ("input", "output"),
     ("input", "answer"),
+    ("In", "Out"),
+    ("Input", "Output"),
     ("IN", "OUT"),
     ("INPUT", "OUTPUT"),
 ];
@@ -53,16 +55,18 @@ fn case_of(input: PathBuf, is_input: bool) -> Case {
     let (name, above) = (file_name(&input), input.with_file_name(".."));
     let folder = fs::canonicalize(input.with_file_name(".")).map(|path| file_name(&path));
     let folder = folder.unwrap_or_default();
-    let mut places = Vec::new();
-    if is_input {
-        let beside = input.with_extension("out");
-        let apart = above.join("out").join(beside.file_name().unwrap_or_default());
-        places.extend([beside, input.with_extension("ans"), apart]);
-    }
+    let extensions: &[_] = if is_input { &["out", "ans"] } else { &[] };
+    let own_name = Path::new(input.file_name().unwrap_or_default());
+    let by_stem = extensions.iter().map(|extension| own_name.with_extension(extension));
+    let mut places: Vec<_> = extensions.iter().map(|it| input.with_extension(it)).collect();
+    places.extend(by_stem.clone().map(|name| above.join("out").join(name)));
     for (from, to) in MARKERS {
         let (other_name, other_folder) = (swap(&name, from, to), swap(&folder, from, to));
         places.extend((other_name != name).then(|| input.with_file_name(&other_name)));
-        places.extend((other_folder != folder).then(|| above.join(other_folder).join(other_name)));
+        if other_folder != folder {
+            let names = by_stem.clone().chain([other_name.into()]);
+            places.extend(names.map(|name| above.join(&other_folder).join(name)));
+        }
     }
     places.push(input.with_file_name(format!("{name}.a")));
     let answers = places.into_iter().find(|path| *path != input && path.is_file());

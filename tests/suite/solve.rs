@@ -236,6 +236,10 @@ fn judge_pairs_the_names_that_other_judges_use() {
         ("in/3.txt", "out/3.txt"),
         ("in1.txt", "out1.txt"),
         ("input/input00.txt", "output/output00.txt"),
+        ("input/4.in", "output/4.out"),
+        ("in/5.in", "out/5.ans"),
+        ("In/6.in", "Out/6.out"),
+        ("Input7.txt", "Output7.txt"),
     ];
     for (count, (input, answers)) in pairs.into_iter().enumerate() {
         write(input, &format!("{}0.0\n9\n-1\n", "1.0\n".repeat(count)));
@@ -245,11 +249,11 @@ fn judge_pairs_the_names_that_other_judges_use() {
         write(other, "no case");
     }
     let judge = ["judge", text(folder.path()), "--time-limit", "never"];
-    assert!(run(&judge).ok().contains("5 of 5 accepted"));
+    assert!(run(&judge).ok().contains("9 of 9 accepted"));
 
     write("in2.txt", "1.0\n1\n-1\n");
     let ran = run(&judge);
-    assert!(ran.code == Some(1) && ran.stdout.contains("5 of 6 accepted"), "{ran:?}");
+    assert!(ran.code == Some(1) && ran.stdout.contains("9 of 10 accepted"), "{ran:?}");
 }
 
 #[test]
