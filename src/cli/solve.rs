@@ -34,7 +34,7 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
     };
     let lines =
         file.map(Lines::new).map_err(|error| Failure::refused(format!("{name}: {error}")))?;
-    let live = args.problem == Some(Problem::OnlineInput) && !lines.is_regular();
+    let live = args.problem == Some(Problem::Online) && !lines.is_regular();
     let client = args.server.remote_or_in_process()?;
     let solved = judge::solve(&client, lines, args.problem, live, print).await;
     solved.map_err(|error| failure(&name, error))

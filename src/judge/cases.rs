@@ -67,25 +67,23 @@ impl Case {
     fn compare(&self, got: &[i64], problem: Option<Problem>) -> Result<CaseVerdict, BadInput> {
         let absent = || io::Error::other("found no file of answers for this input");
         let mut lines = Lines::new(File::open(self.answers.as_ref().ok_or_else(absent)?)?);
-        let (mut index, mut expected) = (0, "nothing".to_owned());
-        let mut differs = false;
-        while !differs && let Some(line) = lines.next()? {
+        let (mut index, mut digits) = (0, itoa::Buffer::new());
+        let expected = 'differs: loop {
+            let Some(line) = lines.next()? else {
+                if index == got.len() {
+                    return Ok(CaseVerdict::Accepted);
+                }
+                break "nothing".to_owned();
+            };
             for word in words(line) {
-                differs = got
-                    .get(index)
-                    .is_none_or(|&got| itoa::Buffer::new().format(got).as_bytes() != word);
-                if differs {
+                if got.get(index).is_none_or(|&got| digits.format(got).as_bytes() != word) {
                     let word = String::from_utf8_lossy(word);
-                    expected =
-                        if word.parse::<i64>().is_ok() { word.into() } else { quoted(&word) };
-                    break;
+                    let is_number = word.parse::<i64>().is_ok();
+                    break 'differs if is_number { word.into() } else { quoted(&word) };
                 }
                 index += 1;
             }
-        }
-        if !differs && index == got.len() {
-            return Ok(CaseVerdict::Accepted);
-        }
+        };
         let got = got.get(index).map_or("nothing".to_owned(), i64::to_string);
         let place =
             self.line_of_query(index, problem)?.map(|line| format!(" (query on line {line})"));
@@ -108,7 +106,7 @@ impl Case {
             seen += usize::from(match problem {
                 Problem::Means => words(line).count() == 2,
                 Problem::Thresholds => words(line).count() == 3,
-                Problem::OnlineInput => integer(line, "").is_ok(),
+                Problem::Online => integer(line, "").is_ok(),
             });
             if seen > index {
                 return Ok(Some(lines.number()));

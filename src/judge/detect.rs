@@ -12,7 +12,7 @@ pub(super) fn problem(lines: &mut Lines) -> Result<Problem, BadInput> {
     };
     match (words(first).count(), integer(first, "")) {
         (1, Ok(count)) => after_a_whole_number(lines, count),
-        (1, Err(_)) => Ok(Problem::OnlineInput),
+        (1, Err(_)) => Ok(Problem::Online),
         (3, _) => Ok(Problem::Means),
         _ => {
             let message = expected("`n m p`, a count or a reading to start the file", first);
@@ -30,7 +30,7 @@ fn after_a_whole_number(lines: &mut Lines, count: u64) -> Result<Problem, BadInp
     if last == Some(b"-1")
         && memchr::memchr2(b' ', b'\t', lines.unread().trim_ascii_end()).is_none()
     {
-        return Ok(Problem::OnlineInput);
+        return Ok(Problem::Online);
     }
 
     // BAJTIOS3 has that many readings, then a whole number, then only lines of several numbers.
@@ -58,7 +58,7 @@ fn after_a_whole_number(lines: &mut Lines, count: u64) -> Result<Problem, BadInp
         seen += 1;
     }
     if has_end || !could_be_cut_off {
-        return Ok(Problem::OnlineInput);
+        return Ok(Problem::Online);
     }
     Err(ahead.error(
         "the file ends here, and is either BAJTIOS4 without its -1 or a cut-off BAJTIOS3; \

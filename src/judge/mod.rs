@@ -9,7 +9,7 @@ mod online;
 mod pairing;
 mod tokens;
 
-use std::{fmt, io};
+use std::io;
 
 pub(crate) use cases::CaseVerdict;
 pub(crate) use lines::Lines;
@@ -28,7 +28,7 @@ pub(crate) enum Problem {
     Thresholds,
     /// BAJTIOS4: online, readings above their own mean
     #[value(name = "4")]
-    OnlineInput,
+    Online,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -42,22 +42,12 @@ pub(crate) enum SolveError {
 }
 
 /// What is wrong with a file, and on which line if it is on one.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{}{message}", .line.map(|line| format!("line {line}: ")).unwrap_or_default())]
 pub(crate) struct BadInput {
     line: Option<u64>,
     message: String,
 }
-
-impl fmt::Display for BadInput {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.line {
-            Some(line) => write!(f, "line {line}: {}", self.message),
-            None => f.write_str(&self.message),
-        }
-    }
-}
-
-impl std::error::Error for BadInput {}
 
 impl From<io::Error> for BadInput {
     fn from(error: io::Error) -> Self {
@@ -78,13 +68,13 @@ pub(crate) async fn solve(
     enum Read {
         Means(batch::MeansFile),
         Thresholds(batch::ThresholdsFile),
-        OnlineInput(Lines),
+        Online(Lines),
     }
     let read = tokio::task::spawn_blocking(move || -> Result<Read, BadInput> {
         Ok(match problem.map_or_else(|| detect::problem(&mut lines), Ok)? {
             Problem::Means => Read::Means(batch::means(&mut lines)?),
             Problem::Thresholds => Read::Thresholds(batch::thresholds(&mut lines)?),
-            Problem::OnlineInput => Read::OnlineInput(lines),
+            Problem::Online => Read::Online(lines),
         })
     });
     // The connection is made while the file is read. If that fails, so will the call that matters.
@@ -98,7 +88,7 @@ pub(crate) async fn solve(
             let counts = client.count_values_above(file.values, &file.queries).await?;
             counts.into_iter().map(|count| count.above as i64).collect()
         }
-        Read::OnlineInput(lines) => {
+        Read::Online(lines) => {
             let online = OnlineInput { lines, live, on_invalid: None, on_only_queries: None };
             return feed(online, client.observe().await?, take).await;
         }
