@@ -37,6 +37,11 @@ impl Coverage {
             expected: span.len() as u64,
         }
     }
+
+    /// How many more it may lose and still reach `share`.
+    fn spare(self, share: Percent) -> i64 {
+        (self.valid + self.open) as i64 - share.least_of(self.expected) as i64
+    }
 }
 
 #[derive(Clone, Default)]
@@ -54,9 +59,10 @@ impl YearCapture {
     pub(super) fn new(rule: &Rule, periods: &RulePeriods, averager: &mut Averager) -> Self {
         let (options, calendar) = (&rule.options, &periods.calendar);
         let year = whole_year(periods, averager);
-        let mut capture = Self { year, season: year, shortfall: None, spare: i64::MAX };
+        let spare = year.spare(rule.year_capture);
+        let mut capture = Self { year, season: year, shortfall: None, spare };
         if rule.statistic == Statistic::Aot40 {
-            capture.require(Some(rule.year_capture), year, "the hours that AOT40 sums");
+            capture.require(Some(rule.year_capture), year, "the time that AOT40 sums");
             return capture;
         }
         capture.require(Some(rule.year_capture), year, "the year");
@@ -94,9 +100,12 @@ impl YearCapture {
 
     fn require(&mut self, share: Option<Percent>, coverage: Coverage, part: &str) {
         let Some(share) = share.filter(|_| coverage.expected > 0) else { return };
-        let needed = share.least_of(coverage.expected);
-        self.spare = self.spare.min((coverage.valid + coverage.open) as i64 - needed as i64);
-        if coverage.valid < needed && self.shortfall.is_none() {
+        let is_short = !share.is_met(coverage.valid, coverage.expected);
+        // A part that has ended with enough data has nothing left to lose.
+        if is_short || coverage.open > 0 {
+            self.spare = self.spare.min(coverage.spare(share));
+        }
+        if is_short && self.shortfall.is_none() {
             self.shortfall = Some(if share == Percent::whole(0) {
                 format!("none of {part} has data")
             } else {

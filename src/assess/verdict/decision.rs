@@ -176,10 +176,9 @@ impl<'a> YearSpan<'a> {
         };
         let shortfall = if self.rule.skips_invalid_years() {
             let (found, needed) = (self.counted().count(), options.min_years?);
-            let years = format!(
-                "{found} of the last {} years are valid, and the rule needs {needed}",
-                self.years.len()
-            );
+            let all = self.years.len();
+            let years =
+                format!("the rule needs {needed} of the last {all} years valid, and has {found}");
             let own = of_year(self.own()).map_or(String::new(), |own| format!("; {own}"));
             (found < needed.into()).then_some(years + &own)?
         } else if let Some(missing) = self.missing_years() {

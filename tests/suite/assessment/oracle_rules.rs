@@ -262,12 +262,14 @@ impl Rule {
     pub fn spare(&self, year: &Year) -> Option<i64> {
         let first_open =
             year.spans.get(year.spans.len() - year.open).map_or(i64::MAX, |it| it.start);
-        let spare = |(part, share): (Vec<Span>, usize)| {
-            let usable =
-                part.iter().filter(|it| it.value.is_some() || it.start >= first_open).count();
-            usable as i64 - (part.len() * share).div_ceil(100).max(1) as i64
+        let spare = |(index, (part, share)): (usize, (Vec<Span>, usize))| {
+            let open = part.iter().filter(|it| it.start >= first_open).count();
+            let needed = (part.len() * share).div_ceil(100).max(1);
+            let spare = (valid(&part).len() + open) as i64 - needed as i64;
+            (index == 0 || open > 0 || spare < 0).then_some(spare)
         };
-        self.requirements(&year.spans).into_iter().map(spare).min().filter(|_| year.running)
+        let parts = self.requirements(&year.spans).into_iter().enumerate();
+        parts.filter_map(spare).min().filter(|_| year.running)
     }
 
     fn statistic(&self, spans: &[Span]) -> Option<Exact> {

@@ -88,7 +88,8 @@ fn aot40_needs_three_valid_years_of_five_and_has_an_exact_distance() {
             |it: Fixture, year| it.run(&format!("{year}-05-01T00:00+01"), &["100"; 92 * 24]);
         assess(&years.iter().fold(Fixture::hourly("O3"), summer), "eu-2008", Period::Year)
     };
-    assert!(summers(&[2018, 2021, 2023]).reason.starts_with("2 of the last 5 years are valid"));
+    let reason = summers(&[2018, 2021, 2023]).reason;
+    assert_eq!(reason, "the rule needs 3 of the last 5 years valid, and has 2");
     let result = summers(&[2019, 2021, 2023]);
     assert_eq!(
         (result.verdict, &*figure(&result, |it| &it.design_value)),

@@ -44,6 +44,18 @@ fn a_silent_sensor_uses_up_its_spare_days_as_the_clock_goes_on() {
 }
 
 #[test]
+fn a_quarter_that_has_ended_limits_the_spare_days_only_if_it_fell_short() {
+    // A quarter needs 14 days. The last has 27 by now, and 65 to come.
+    let spare = |days_of_first_quarter| {
+        let samples = Fixture::daily("BaP")
+            .run("2023-01-01T00:00Z", &vec!["0"; days_of_first_quarter])
+            .run("2023-04-01T00:00Z", &["0"; 210]);
+        assess_at(&samples, "eu-2008", Period::Year, LONG_BEFORE).figures.unwrap().spare_periods
+    };
+    assert_eq!([14, 13].map(spare), [Some(78), Some(-1)]);
+}
+
+#[test]
 fn an_episode_counts_once_in_the_year_of_its_third_hour() {
     let episodes = |first: &str, values: &[&str]| -> Vec<u64> {
         let hours = Fixture::hourly("NO2").run(first, values);
