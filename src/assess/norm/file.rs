@@ -107,7 +107,8 @@ impl NormFile {
     }
 }
 
-/// Lays `keys` over the inherited rule of their pollutant and period. A label picks among several.
+/// Lays `keys` over the inherited rule of their pollutant and period. A label picks among several,
+/// and an empty value takes a key away.
 fn override_rule(inherited: &mut [NormKeys], mut keys: NormKeys) -> Result<()> {
     let subject = |keys: &NormKeys| -> Result<(Pollutant, _)> {
         Ok((keys.require("pollutant", str::parse)?, keys.require("period", rule_reader::period)?))
@@ -132,6 +133,7 @@ fn override_rule(inherited: &mut [NormKeys], mut keys: NormKeys) -> Result<()> {
     let is_criterion = |key: &str| key == "allowed" || key == "statistic";
     let has_criterion = keys.entries.keys().any(|key| is_criterion(key));
     keys.inherit(&parent.clone().moved_to(keys.line), |key| !(has_criterion && is_criterion(key)));
+    keys.entries.retain(|_, (text, _)| !text.is_empty());
     **parent = keys;
     Ok(())
 }
@@ -248,6 +250,15 @@ mod tests {
     }
 
     #[test]
+    fn an_empty_value_takes_an_inherited_key_away() {
+        let text = "name = 'mine'\nextends = 'us-2024'\n[[rule]]\npollutant = 'PM2.5'\n\
+            period = 'day'\noverride = true\nallowed = 7\nrank = ''\nexclude = ''";
+        let rule = text.parse::<Norm>().unwrap().rules.remove(1);
+        assert_eq!((rule.allowed, rule.options.ranks_from_top), (Some(7), false));
+        assert_eq!((&rule.options.exclude, rule.options.site), (&None, true));
+    }
+
+    #[test]
     fn a_fault_of_an_extension_names_a_line_of_its_own_file() {
         let ozone = "\n[[rule]]\npollutant = 'O3'\nperiod = 'day-max-8h'\noverride = true";
         for (rest, start) in [
@@ -292,7 +303,7 @@ mod tests {
             ("period = 'day'\nlimit = 5\nrank = 'top'", "line 7: expected nearest or from-top"),
             ("period = 'day'\nlimit = 5\nseason = '4-1 to 9-31'", "line 7: expected months and"),
             ("period = 'day'\nlimit = 5\nseason = '04-01 to 09-30'", "line 7: `season` needs"),
-            ("period = 'day'\nlimit = 5\nallowed = 1\nkind = 'alert'", "line 8: `kind` needs no"),
+            ("period = 'day'\nlimit = 5\nallowed = 1\nkind = 'alert'", "line 8: `kind` needs a"),
             ("period = 'day'\nlimit = 5\nmin_years = 2", "line 7: `min_years` needs at least"),
             ("period = 'year'\nlimit = 5\nconsecutive = 3", "line 7: `consecutive` needs"),
             ("period = 'year'\nlimit = 5\nstatistic = 'AOT40'", "line 7: `statistic` needs `thr"),

@@ -110,7 +110,7 @@ fn check_options(rule: &Rule, keys: &NormKeys) -> Result<()> {
         (
             "kind",
             options.kind == RuleKind::Limit || is_once,
-            "no allowance, statistic or `years` in an alert",
+            "a period below a year, and no allowance, statistic or `years`, to be an alert",
         ),
         (
             "consecutive",
