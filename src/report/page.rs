@@ -10,7 +10,7 @@ use super::{
     verdicts::{ReportRow, by_rule, remarks, verdict_counts},
     wording,
 };
-use crate::assess::{Norm, Period, Ratio, Rule};
+use crate::assess::{Norm, Period, Rule};
 
 #[derive(Template)]
 #[template(path = "report.html")]
@@ -83,18 +83,10 @@ impl Section<'_> {
         if self.by_station { row.station() } else { &row.series }
     }
 
-    /// What the bars measure: exceedances against the allowance, or the value against the limit.
-    fn amount(&self, row: &ReportRow) -> i128 {
-        match self.rule.allowed {
-            Some(_) => row.periods_over().unwrap_or(0).into(),
-            None => row.value().map_or(0, Ratio::saturating_nanos),
-        }
-    }
-
     /// The place of the allowance or the limit, and the length of each row's bar, as percentages.
     fn bars(&self) -> (String, Vec<String>) {
-        let mark = self.rule.allowed.map_or(self.rule.limit.nanos().into(), i128::from);
-        let amounts = self.rows.iter().map(|row| self.amount(row));
+        let mark = self.rows[0].amount_and_bound().1;
+        let amounts = self.rows.iter().map(|row| row.amount_and_bound().0);
         let full = amounts.clone().fold((mark + mark / 4).max(1), i128::max);
         let percent = |amount: i128| {
             let tenths = amount.max(0) * 1_000 / full;

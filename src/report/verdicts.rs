@@ -7,7 +7,10 @@ use std::{
 };
 
 use super::{Cell, Format, Table, harmless, wording};
-use crate::assess::{Assessment, Figures, Period, Ratio, SeriesResult, Verdict};
+use crate::{
+    assess::{Assessment, Figures, Period, Ratio, SeriesResult, Verdict},
+    model::NANOS_PER_UNIT,
+};
 
 /// What a result is about. Both the full rows and the listed periods start with these.
 pub(super) const SUBJECT: [&str; 8] =
@@ -138,16 +141,28 @@ impl ReportRow {
         ]
     }
 
+    /// In nanos, the count or the statistic that decides, and its allowance or limit. Where there
+    /// is a mean over years, that decides.
+    pub(super) fn amount_and_bound(&self) -> (i128, i128) {
+        let (rule, whole) = (&self.result.rule, i128::from(NANOS_PER_UNIT));
+        let (own, bound) = match rule.allowed {
+            Some(allowed) => {
+                (self.periods_over().map(|it| i128::from(it) * whole), i128::from(allowed) * whole)
+            }
+            None => (self.value().map(Ratio::saturating_nanos), rule.limit.nanos().into()),
+        };
+        (self.mean_of_years().map(Ratio::saturating_nanos).or(own).unwrap_or(0), bound)
+    }
+
     /// Smaller is worse: by verdict, then by how far the count or the statistic went.
     pub(super) fn rank(&self) -> impl Ord + Copy + use<> {
-        const SCALE: i128 = 1 << 60;
         let Assessment { rule, verdict, .. } = &self.result;
+        let share = |part: i128, whole: i128| Reverse((part << 60) / whole.max(1));
         let value = self.value().map_or(0, Ratio::saturating_nanos);
-        let of_limit = value * SCALE / i128::from(rule.limit.nanos().max(1));
+        let (amount, bound) = self.amount_and_bound();
         // One is added to both so that an allowance of 0 has shares too.
-        let used = i128::from(self.periods_over().unwrap_or(0)) + 1;
-        let of_allowance = rule.allowed.map(|allowed| used * SCALE / (i128::from(allowed) + 1));
-        (*verdict, Reverse(of_allowance.unwrap_or(of_limit)), Reverse(of_limit))
+        let one = rule.allowed.map_or(0, |_| i128::from(NANOS_PER_UNIT));
+        (*verdict, share(amount + one, bound + one), share(value, rule.limit.nanos().into()))
     }
 }
 

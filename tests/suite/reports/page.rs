@@ -23,6 +23,24 @@ fn the_page_ranks_the_stations_and_marks_each_day_that_was_over() {
 }
 
 #[test]
+fn a_rule_over_several_years_is_ranked_and_drawn_by_their_mean() {
+    let folder = Folder::new();
+    let file = folder.write(
+        "two.csv",
+        "date,station,pm10\n\
+        2023-03-01,better,0\n2024-03-01,better,40\n2023-03-01,worse,70\n2024-03-01,worse,10\n",
+    );
+    let norm = folder.write(
+        "norm.toml",
+        "name = 'two'\n[[rule]]\npollutant = 'PM10'\n\
+        period = 'day'\nlimit = 40\nunit = 'ug/m3'\nstatistic = 'highest'\nyears = 2",
+    );
+    let page = page(&folder, &file, &norm);
+    let order = [">worse</a>", "width:80.0%", ">better</a>", "width:40.0%"];
+    assert!(order.map(|text| page.find(text).unwrap()).is_sorted());
+}
+
+#[test]
 fn a_series_with_only_a_yearly_rule_has_a_calendar_too() {
     let folder = Folder::new();
     let page = page(&folder, &folder.hourly("pm2.5", &["30"; 48]), "eu-2008");
