@@ -9,7 +9,8 @@ use super::{Principal, tokens::Right};
 use crate::{
     budget::{Account, MemoryClass, Reservation},
     model::{
-        Error, OnConflict, Pattern, Reason, Result, SeriesName, SessionOptions, limits, quoted,
+        Author, Error, OnConflict, Pattern, Reason, Result, SeriesName, SessionOptions, Time,
+        limits, quoted,
     },
 };
 
@@ -38,6 +39,12 @@ impl Caller {
     /// The name of its token. It is empty on a server without tokens.
     pub(crate) fn name(&self) -> &Arc<str> {
         &self.0.principal.name
+    }
+
+    /// What the history records of a change that this call makes.
+    pub(super) fn author(&self) -> Author {
+        let clock = || Time::try_from(jiff::Timestamp::now()).unwrap_or(Time::MAX);
+        Author { token: self.name().clone(), clock }
     }
 
     pub(crate) fn account(&self) -> &Account {

@@ -78,7 +78,7 @@ impl Ingester {
         let target = name.parse().and_then(|name| {
             let metadata = Some(metadata?).filter(|it| *it != Metadata::default()).map(Arc::new);
             let on_conflict = if replace { OnConflict::Replace } else { OnConflict::Skip };
-            let options = SessionOptions { metadata, on_conflict };
+            let options = SessionOptions { metadata, on_conflict, author: self.caller.author() };
             self.caller.check_write(&name, &options).map(|()| (name, options))
         });
         let target = target.map_err(|error| (shortened(&name), error));

@@ -9,6 +9,7 @@ mod ingest;
 mod observe;
 mod series;
 mod tokens;
+mod upkeep;
 
 use std::sync::Arc;
 

@@ -164,8 +164,9 @@ impl Batcher {
                 self.caller.check(Right::Read, &open.series)?;
                 self.write_check = self.caller.check_write(&open.series, &open.options);
                 let series = Some(open.series.clone());
-                self.stream =
-                    Some(self.actor.attach(series, open.options.clone(), self.caller.account()));
+                let options =
+                    SessionOptions { author: self.caller.author(), ..open.options.clone() };
+                self.stream = Some(self.actor.attach(series, options, self.caller.account()));
             }
             (Request::Open(_), Some(_)) => {
                 let message = "only the first request of a stream may be an Open";

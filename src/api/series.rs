@@ -8,8 +8,8 @@ use super::{Api, Caller, tokens::Right};
 use crate::{
     actor::{BatchResult, SingleWrite},
     model::{
-        Burst, Extent, Open, Pattern, Reply, Request, Result, SeriesInfo, SeriesName, SeriesSlice,
-        SessionOptions, limits,
+        Burst, Error, Extent, Open, Pattern, Reason, Reply, Request, Result, SeriesInfo,
+        SeriesName, SeriesSlice, SessionOptions, limits, quoted,
     },
     series::Stored,
     store,
@@ -62,19 +62,18 @@ impl Api {
         Ok((found.iter().take(size).map(Stored::info).collect(), found.len() > size))
     }
 
-    /// Without an extent, the whole series.
+    /// Without an extent, the whole series. With `raw`, invalidated readings have their values.
     pub(crate) async fn read(
         &self,
         caller: Caller,
         name: SeriesName,
         extent: Option<Extent>,
+        raw: bool,
     ) -> Result<impl Stream<Item = Result<SeriesSlice>> + use<>> {
         let series = self.snapshot(&caller, name).await?.series;
         let range = extent.map_or(Ok(0..series.len()), |extent| series.indexes(&extent))?;
         let slices = range.clone().step_by(limits::READINGS_PER_SLICE).map(move |start| {
-            let range = start..range.end.min(start + limits::READINGS_PER_SLICE);
-            let (readings, times) = (series.readings(range.clone()), series.times(range));
-            SeriesSlice { first_position: start as u64 + 1, readings, times }
+            series.slice(start..range.end.min(start + limits::READINGS_PER_SLICE), raw)
         });
         Ok(paced(caller, stream::iter(slices)))
     }
@@ -87,14 +86,18 @@ impl Api {
         Ok(())
     }
 
-    /// Every series as of one moment, as whole records in [`store::FORMAT_VERSION`]. It is made
-    /// from snapshots in memory, so it needs no disk space and delays no commit.
+    /// Every series as of one moment, as whole records, and their storage format, which is at most
+    /// `newest`. It is made from snapshots in memory, so it needs no disk space and delays no commit.
     pub(crate) async fn backup(
         &self,
         caller: Caller,
-    ) -> Result<impl Stream<Item = Result<Vec<u8>>> + use<>> {
+        newest: u32,
+    ) -> Result<(u32, impl Stream<Item = Result<Vec<u8>>> + use<>)> {
         caller.check_admin_of_all()?;
-        let records = self.actor.everything().await?.into_iter().flat_map(Stored::into_records);
+        let all = self.actor.everything().await?;
+        let version = backup_format(&all, newest)?;
+        let records = all.into_iter().flat_map(Stored::into_records);
+        let records = records.filter(move |record| store::version_of(record) <= version);
         let pieces = stream::unfold(Some(records), |records| async move {
             let (mut records, mut piece) = (records?, Vec::new());
             while piece.len() < BACKUP_PIECE_BYTES {
@@ -104,7 +107,7 @@ impl Api {
             }
             Some((piece, Some(records)))
         });
-        Ok(paced(caller, pieces))
+        Ok((version, paced(caller, pieces)))
     }
 
     /// Returns once what the requests changed is on disk.
@@ -115,6 +118,7 @@ impl Api {
         options: SessionOptions,
         requests: Vec<Request>,
     ) -> BatchResult {
+        let options = SessionOptions { author: caller.author(), ..options };
         let write = SingleWrite { name, options, requests, on_create: None };
         BatchResult::receive(self.actor.write(vec![write], caller.take_request_memory()).remove(0))
             .await
@@ -148,9 +152,35 @@ impl Api {
     }
 }
 
+/// The oldest format that holds `all`, unless that is after `newest`.
+///
+/// Corrections and metadata that a write fills in are as old as format 1, whose backups never had
+/// a record of them. A client of that format that does no more than these still gets its backup.
+fn backup_format(all: &[Stored], newest: u32) -> Result<u32> {
+    if !all.iter().any(|stored| stored.series.has_history()) {
+        return Ok(store::FIRST_FORMAT_VERSION);
+    } else if newest >= store::FORMAT_VERSION {
+        return Ok(store::FORMAT_VERSION);
+    }
+    if let Some(Stored { name, .. }) = all.iter().find(|stored| stored.series.has_operations()) {
+        let message = format!(
+            "a backup in format {newest} would lose the invalidations or the history of {}; \
+             use a newer exceed, which writes format {}",
+            quoted(name.as_str()),
+            store::FORMAT_VERSION
+        );
+        return Err(Error::new(Reason::FormatTooOld, message));
+    }
+    tracing::warn!("a backup in format 1 has every reading, but no history of corrections");
+    Ok(store::FIRST_FORMAT_VERSION)
+}
+
 /// Makes each piece only when the caller's share of the memory has room for it. A piece that is not
 /// sent yet counts in that share, so a caller who does not read soon gets no more.
-fn paced<T>(caller: Caller, pieces: impl Stream<Item = T>) -> impl Stream<Item = Result<T>> {
+pub(super) fn paced<T>(
+    caller: Caller,
+    pieces: impl Stream<Item = T>,
+) -> impl Stream<Item = Result<T>> {
     let paced =
         stream::try_unfold((Box::pin(pieces), caller.clone()), |(mut pieces, caller)| async {
             let _memory = caller.reserve(PIECE_MEMORY_BYTES).await?;

@@ -48,7 +48,7 @@ impl Bound {
         }
     }
 
-    fn instant(self, zone: &TimeZone) -> i64 {
+    pub(crate) fn instant(self, zone: &TimeZone) -> i64 {
         match self {
             Self::Instant(time) => time.nanos(),
             Self::Local(local) => calendar::instant_of(local, zone),

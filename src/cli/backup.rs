@@ -24,7 +24,7 @@ pub(super) struct Args {
 }
 
 pub(super) async fn run(args: Args) -> Result<(), Failure> {
-    let mut backup = args.server.remote()?.backup().await?;
+    let mut backup = args.server.remote()?.backup(FORMAT_VERSION).await?;
     let mut folder = NewFolder::create(&args.folder)?;
     let (mut series, mut readings) = (0, 0);
     while let Some((version, records)) = backup.next().await? {

@@ -80,9 +80,13 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
     }
     warn_of_differences(&plans, args.replace);
     let uploads = plans.iter().filter_map(|plan| plan.upload(args.replace));
-    files::upload(uploads.collect(), &client).await.map_err(|error| {
+    let unfinished = |error: Error| {
         Error::new(error.reason(), format!("{error}; to store the rest, run the import again"))
-    })?;
+    };
+    files::upload(uploads.collect(), &client).await.map_err(unfinished)?;
+    for plan in &plans {
+        plan.invalidate(args.replace, &client).await.map_err(unfinished)?;
+    }
     Ok(print_summary(&plans, args.replace, args.format)?)
 }
 
@@ -141,8 +145,8 @@ fn warn_of_differences(plans: &[ImportPlan], replace: bool) {
 fn print_summary(plans: &[ImportPlan], replace: bool, format: Format) -> io::Result<()> {
     let columns = ["series", "added", "unchanged", "replaced", "withdrawn"];
     let mut table = Table::new(io::stdout().lock(), format, &columns);
-    for ImportPlan { series, added, changed, blanked, .. } in plans {
-        let unchanged = series.times.len() - added.len() - changed.len();
+    for plan @ ImportPlan { series, added, changed, blanked, .. } in plans {
+        let unchanged = plan.unchanged();
         let counts =
             [added.len(), unchanged, changed.len(), if replace { blanked.len() } else { 0 }];
         table.row([Cell::text(&series.name)].into_iter().chain(counts.map(Cell::from)))?;

@@ -7,6 +7,7 @@ mod export;
 mod failure;
 mod files;
 mod import;
+mod invalidate;
 mod judge;
 mod quantity;
 mod send;
@@ -45,6 +46,7 @@ enum Command {
     Send(send::Args),
     Stream(stream::Args),
     Series(series::Args),
+    Invalidate(invalidate::Args),
     Export(export::Args),
     Backup(backup::Args),
     Verify(verify::Args),
@@ -77,6 +79,7 @@ async fn run(command: Command) -> Result<(), Failure> {
         Command::Send(args) => send::run(args).await,
         Command::Stream(args) => stream::run(args).await,
         Command::Series(args) => series::run(args).await,
+        Command::Invalidate(args) => invalidate::run(args).await,
         Command::Export(args) => export::run(args).await,
         Command::Backup(args) => backup::run(args).await,
         Command::Verify(args) => verify::run(&args),

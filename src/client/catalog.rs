@@ -1,10 +1,13 @@
-//! Describing, reading back, deleting and backing up stored series.
+//! Describing, reading back, looking after, deleting and backing up stored series.
 
 use tonic::Streaming;
 
 use super::Client;
 use crate::{
-    model::{Error, Reason, Result, SeriesInfo, SeriesName, SeriesSlice, TimeRange},
+    model::{
+        Error, HistoryEntry, Operation, Reason, Result, SeriesInfo, SeriesName, SeriesSlice,
+        TimeRange, Upkeep,
+    },
     wire::{self, proto},
 };
 
@@ -53,7 +56,7 @@ impl Client {
         }
     }
 
-    /// Without a range, the whole series.
+    /// The raw readings. Without a range, the whole series.
     pub(crate) async fn read_series(
         &self,
         series: &SeriesName,
@@ -62,7 +65,7 @@ impl Client {
         let part = range.map(|range| {
             proto::read_series_request::Part::TimeRange(wire::encode_time_range(range))
         });
-        let request = proto::ReadSeriesRequest { series: series.to_string(), part };
+        let request = proto::ReadSeriesRequest { series: series.to_string(), part, raw: true };
         Ok(Slices(self.stub().read_series(request).await.map_err(Error::from_status)?.into_inner()))
     }
 
@@ -71,8 +74,49 @@ impl Client {
         self.stub().delete_series(request).await.map(drop).map_err(Error::from_status)
     }
 
-    pub(crate) async fn backup(&self) -> Result<Backup> {
-        let response = self.stub().backup(proto::BackupRequest {}).await;
+    /// Returns how many readings it changed.
+    pub(crate) async fn upkeep(&self, series: &SeriesName, upkeep: &Upkeep) -> Result<usize> {
+        let (series, reason) = (series.to_string(), upkeep.reason.to_string());
+        let (mut stub, dry_run) = (self.stub(), upkeep.dry_run);
+        let count = match &upkeep.operation {
+            operation @ (Operation::Invalidate(range) | Operation::Undo(range)) => {
+                let time_range = Some(wire::encode_time_range(*range));
+                let undo = matches!(operation, Operation::Undo(_));
+                let request =
+                    proto::InvalidateRequest { series, time_range, reason, undo, dry_run };
+                stub.invalidate(request).await.map(|it| it.into_inner().reading_count)
+            }
+            Operation::Trim(before) => {
+                let before = Some(wire::encode_time(*before));
+                let request = proto::TrimSeriesRequest { series, before, reason, dry_run };
+                stub.trim_series(request).await.map(|it| it.into_inner().reading_count)
+            }
+            Operation::Set(metadata, fields) => {
+                let unset = fields.iter().filter(|field| field.text(metadata).is_none());
+                let unset = unset.map(|field| field.as_str().to_owned()).collect();
+                let metadata = Some(wire::encode_metadata(metadata));
+                let request = proto::SetMetadataRequest { series, metadata, unset, reason };
+                stub.set_metadata(request).await.map(|_| 0)
+            }
+        };
+        Ok(count.map_err(Error::from_status)? as usize)
+    }
+
+    /// Oldest first.
+    pub(crate) async fn read_history(&self, series: &SeriesName) -> Result<Vec<HistoryEntry>> {
+        let request = proto::ReadHistoryRequest { series: series.to_string() };
+        let response = self.stub().read_history(request).await.map_err(Error::from_status)?;
+        let (mut pieces, mut entries) = (response.into_inner(), Vec::new());
+        while let Some(piece) = pieces.message().await.map_err(Error::from_status)? {
+            entries.extend(piece.entries);
+        }
+        entries.into_iter().map(wire::parse_history_entry).collect()
+    }
+
+    /// `newest` is the newest storage format that the caller can read.
+    pub(crate) async fn backup(&self, newest: u32) -> Result<Backup> {
+        let request = proto::BackupRequest { max_format_version: newest as i32 };
+        let response = self.stub().backup(request).await;
         Ok(Backup(response.map_err(Error::from_status)?.into_inner()))
     }
 }

@@ -71,6 +71,7 @@ impl ExceedanceService for Handlers {
     type ObserveStream = RpcStream<proto::ObserveResponse>;
     type IngestStream = RpcStream<proto::IngestResponse>;
     type ReadSeriesStream = RpcStream<proto::ReadSeriesResponse>;
+    type ReadHistoryStream = RpcStream<proto::ReadHistoryResponse>;
     type BackupStream = RpcStream<proto::BackupResponse>;
 
     async fn observe(
@@ -194,8 +195,10 @@ impl ExceedanceService for Handlers {
                 }
                 Part::TimeRange(range) => wire::parse_time_range(range).map(Extent::Times),
             });
-            let slices =
-                self.0.read(caller.clone(), request.series.parse()?, extent.transpose()?).await?;
+            let slices = self
+                .0
+                .read(caller.clone(), request.series.parse()?, extent.transpose()?, request.raw)
+                .await?;
             let messages = slices.map_ok(|slice| stream::iter(wire::encode_slice(&slice)).map(Ok));
             Ok(self.respond(&caller, messages.try_flatten()))
         })
@@ -213,11 +216,64 @@ impl ExceedanceService for Handlers {
         .await
     }
 
+    async fn invalidate(
+        &self,
+        call: Request<proto::InvalidateRequest>,
+    ) -> RpcResult<proto::InvalidateResponse> {
+        handle(call, |caller, request| async move {
+            let (name, upkeep) = wire::parse_invalidate(&request)?;
+            let reading_count = self.0.upkeep(&caller, name, upkeep).await? as i64;
+            Ok(proto::InvalidateResponse { reading_count })
+        })
+        .await
+    }
+
+    async fn set_metadata(
+        &self,
+        call: Request<proto::SetMetadataRequest>,
+    ) -> RpcResult<proto::SetMetadataResponse> {
+        handle(call, |caller, request| async move {
+            let (name, upkeep) = wire::parse_set_metadata(request)?;
+            self.0.upkeep(&caller, name, upkeep).await.map(|_| proto::SetMetadataResponse {})
+        })
+        .await
+    }
+
+    async fn trim_series(
+        &self,
+        call: Request<proto::TrimSeriesRequest>,
+    ) -> RpcResult<proto::TrimSeriesResponse> {
+        handle(call, |caller, request| async move {
+            let (name, upkeep) = wire::parse_trim(&request)?;
+            let reading_count = self.0.upkeep(&caller, name, upkeep).await? as i64;
+            Ok(proto::TrimSeriesResponse { reading_count })
+        })
+        .await
+    }
+
+    async fn read_history(
+        &self,
+        call: Request<proto::ReadHistoryRequest>,
+    ) -> RpcResult<Self::ReadHistoryStream> {
+        handle(call, |caller, request| async move {
+            let pieces = self.0.history(caller.clone(), request.series.parse()?).await?;
+            let messages = pieces.map_ok(|entries| proto::ReadHistoryResponse {
+                entries: entries.iter().map(|entry| wire::encode_history_entry(entry)).collect(),
+            });
+            Ok(self.respond(&caller, messages))
+        })
+        .await
+    }
+
     async fn backup(&self, call: Request<proto::BackupRequest>) -> RpcResult<Self::BackupStream> {
-        handle(call, |caller, _| async move {
-            let format_version = store::FORMAT_VERSION as i32;
+        handle(call, |caller, request| async move {
+            let newest = u32::try_from(request.max_format_version)
+                .map_err(|_| invalid("max_format_version must not be negative"))?;
+            let (version, pieces) =
+                self.0.backup(caller.clone(), newest.max(store::FIRST_FORMAT_VERSION)).await?;
+            let format_version = version as i32;
             let encode = move |records| proto::BackupResponse { format_version, records };
-            Ok(self.respond(&caller, self.0.backup(caller.clone()).await?.map_ok(encode)))
+            Ok(self.respond(&caller, pieces.map_ok(encode)))
         })
         .await
     }

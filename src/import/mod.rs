@@ -37,7 +37,7 @@ pub(crate) use error::counted;
 pub(crate) use feed::{FeedLine, FeedSink, read_feed};
 pub(crate) use options::{DateOrder, DecimalMark, DeclaredUnit, ReadOptions};
 pub(crate) use series::FileSeries;
-use series::{merge, name, units};
+use series::{exported::ExportedSet, merge, name, units};
 pub(crate) use table::{TableInfo, row::FeedSeries};
 pub(crate) use time::step::parse as parse_step;
 
@@ -60,14 +60,18 @@ pub(crate) fn read(
 ) -> Result<FileSet> {
     let refusal = |message: String| Error::new(Reason::InvalidRequest, message);
     let (mut parts, mut tables, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
+    let mut exported = ExportedSet::default();
     for path in paths {
         starting(path);
         match file::read(path, options) {
-            Ok(found) => found.into_iter().for_each(|table| {
-                parts.extend(table.parts);
-                tables.push(table.detected);
-                warnings.extend(table.warnings);
-            }),
+            Ok(found) => {
+                for table in found {
+                    exported.merge(table.exported).map_err(refusal)?;
+                    parts.extend(table.parts);
+                    tables.push(table.detected);
+                    warnings.extend(table.warnings);
+                }
+            }
             Err((source, error @ ReadError::NotSelected(_))) => {
                 warnings.push(error.describe(&source))
             }
@@ -76,7 +80,8 @@ pub(crate) fn read(
     }
     units::settle(&mut parts, &options.units, &mut warnings);
     name::set_origins(&mut parts, options.sheet.is_some());
-    let series = merge::series(parts, options, &mut warnings).map_err(refusal)?;
+    let mut series = merge::series(parts, options, &mut warnings).map_err(refusal)?;
+    exported.add_to(&mut series).map_err(refusal)?;
     if series.is_empty() {
         return Err(refusal(warnings.pop().unwrap_or_else(|| "no file was named".to_owned())));
     }

@@ -19,6 +19,7 @@ use super::{
     options::{DateOrder, ReadOptions},
     series::{
         cells::CellReader,
+        exported::{ExportHeader, ExportedSet},
         filter::SeriesFilter,
         fragment::{Fragment, SourcedReading},
     },
@@ -50,6 +51,7 @@ pub(crate) struct TableInfo {
 pub(crate) struct ParsedTable {
     pub(crate) detected: TableInfo,
     pub(crate) parts: Vec<Fragment>,
+    pub(crate) exported: ExportedSet,
     pub(crate) warnings: Vec<String>,
 }
 
@@ -60,6 +62,25 @@ pub(crate) fn read(
     options: &ReadOptions,
 ) -> Result<ParsedTable> {
     let mut remarks = Diagnostics::new(source, options.skip_invalid);
+    if let Some(header) = ExportHeader::find(grid, options) {
+        let exported = header.read(grid, source, options, &mut remarks)?;
+        let detected = TableInfo {
+            source: source.clone(),
+            publisher: None,
+            format,
+            layout: "an export of exceed".to_owned(),
+            date_order: None,
+            first_line: grid.row(header.first_data).line,
+            rows: grid.height() - header.first_data,
+            flagged: 0,
+        };
+        return Ok(ParsedTable {
+            detected,
+            parts: Vec::new(),
+            exported,
+            warnings: remarks.finish(),
+        });
+    }
     let layout = Layout::detect(grid, options, &mut remarks)?;
     let Layout { header, publisher, .. } = layout;
     let cells = CellReader::new(grid, header.first_data, &layout.channels, publisher, options);
@@ -110,7 +131,12 @@ pub(crate) fn read(
         rows,
         flagged,
     };
-    Ok(ParsedTable { detected, parts, warnings: remarks.finish() })
+    Ok(ParsedTable {
+        detected,
+        parts,
+        exported: ExportedSet::default(),
+        warnings: remarks.finish(),
+    })
 }
 
 fn warn_of_preliminary(

@@ -75,6 +75,8 @@ reasons! {
     Internal = "INTERNAL",
     /// The call ran past the deadline that its caller set.
     DeadlineExceeded = "DEADLINE_EXCEEDED",
+    /// A backup was asked for in a storage format that cannot hold all of the data.
+    FormatTooOld = "FORMAT_TOO_OLD",
 }
 
 impl Reason {

@@ -26,6 +26,14 @@ pub(crate) const DEFAULT_PAGE_SERIES: usize = 1_000;
 pub(crate) const PAGE_SERIES: usize = 2_000;
 /// Readings in one response of `ReadSeries`, or one record of a backup.
 pub(crate) const READINGS_PER_SLICE: usize = 16_384;
+/// The reason for an invalidation, or for another entry of the history.
+pub(crate) const REASON_BYTES: usize = 300;
+/// Invalidated ranges in one series. With their reasons they fit one response of `ReadSeries`.
+pub(crate) const INVALIDATIONS: usize = 10_000;
+/// The history of a series keeps this many of the latest entries for operators' requests,
+pub(crate) const HISTORY_OPERATIONS: usize = if cfg!(test) { 40 } else { 10_000 };
+/// and this many for corrections and for metadata that writes have filled in.
+pub(crate) const HISTORY_WRITES: usize = if cfg!(test) { 20 } else { 1_000 };
 
 /// Open `Observe` and `Ingest` streams on one connection. Past it one is refused.
 pub(crate) const STREAMS_PER_CONNECTION: u32 = 400;

@@ -14,6 +14,7 @@ mod reading;
 mod request;
 mod time;
 mod unit;
+mod upkeep;
 
 pub(crate) use change::{Change, Event, Record};
 pub use decimal::Decimal;
@@ -34,3 +35,6 @@ pub(crate) use request::{
 };
 pub(crate) use time::{Step, Time, TimeRange, Zone};
 pub(crate) use unit::Unit;
+pub(crate) use upkeep::{
+    Action, Author, HistoryEntry, Invalidation, MetadataField, Operation, Upkeep,
+};

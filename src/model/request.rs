@@ -3,7 +3,8 @@
 use std::{ops::Range, sync::Arc};
 
 use super::{
-    Decimal, Error, Metadata, Reading, Reason, Result, SeriesId, SeriesName, Time, TimeRange,
+    Author, Decimal, Error, Metadata, Reading, Reason, Result, SeriesId, SeriesName, Time,
+    TimeRange, Upkeep,
 };
 
 /// A place in a series, counted from 1 as callers do. Here it meets indexes, which count from 0.
@@ -123,6 +124,8 @@ pub(crate) enum Request {
     Measurement(Reading, Place<Time>),
     Query(u64, WindowEnd),
     Burst(Box<Burst>),
+    /// Never on a stream. It is answered with [`Reply::Changed`].
+    Upkeep(Box<Upkeep>),
 }
 
 impl Request {
@@ -138,7 +141,7 @@ impl Request {
         match self {
             Self::Measurement(..) => 1,
             Self::Burst(burst) => burst.readings.len(),
-            Self::Open(_) | Self::Length | Self::Describe | Self::Query(..) => 0,
+            Self::Open(_) | Self::Length | Self::Describe | Self::Query(..) | Self::Upkeep(_) => 0,
         }
     }
 }
@@ -157,6 +160,7 @@ pub(crate) struct Open {
 pub(crate) struct SessionOptions {
     pub(crate) metadata: Option<Arc<Metadata>>,
     pub(crate) on_conflict: OnConflict,
+    pub(crate) author: Author,
 }
 
 /// What becomes of a reading that differs from the one stored at its time.
@@ -185,4 +189,5 @@ pub(crate) enum Reply {
     Ack { reading_count: u64, last_position: usize, id: SeriesId },
     Answer { count: usize, present: usize, sum_nanos: i128, last_position: usize },
     Answers(Vec<i64>),
+    Changed { reading_count: usize },
 }

@@ -88,7 +88,7 @@ impl Step {
         Err(Error::new(Reason::InvalidTime, "a step must be above zero and at most 366 days"))
     }
 
-    pub(crate) fn nanos(self) -> i64 {
+    pub(crate) const fn nanos(self) -> i64 {
         self.0
     }
 }

@@ -1,5 +1,7 @@
 //! One series: apply a change, answer a query. No I/O and no clock.
 
+mod history;
+mod invalid;
 mod means;
 mod plan;
 mod recovery;
@@ -8,9 +10,12 @@ mod session;
 #[cfg(test)]
 mod tests;
 mod timeline;
+mod upkeep;
 
 use std::{ops::Range, sync::Arc};
 
+use history::History;
+use invalid::Invalidations;
 pub(crate) use means::count_means_above;
 pub(crate) use recovery::Recovery;
 pub(crate) use replies::Replies;
@@ -21,9 +26,13 @@ use crate::{
     index::{Edit, Index},
     model::{
         Change, Counts, Error, Extent, Metadata, Query, Reading, Reason, Result, SeriesId,
-        SeriesInfo, SeriesName, Stamps, Time, TimeRange, check_end,
+        SeriesInfo, SeriesName, SeriesSlice, Stamps, Time, TimeRange, check_end,
     },
 };
+
+const METADATA_BYTES: usize = 512;
+/// A change to a long range decodes this many readings at a time.
+const COPIED_READINGS: usize = if cfg!(test) { 300 } else { 1 << 18 };
 
 /// Readings in order. A clone is a snapshot: it shares nearly everything and never changes.
 ///
@@ -38,6 +47,38 @@ pub(crate) struct Series {
 struct Timing {
     metadata: Arc<Metadata>,
     timeline: TimeColumn,
+    /// Absent on most series, which then pay nothing for it.
+    annotations: Option<Arc<Annotations>>,
+}
+
+#[derive(Clone, Default)]
+struct Annotations {
+    invalidations: Invalidations,
+    /// The raw values of the invalidated readings.
+    raw: Series,
+    history: History,
+}
+
+impl Timing {
+    /// The stamps, in nanoseconds, of the readings that belong in `range`. One stamped at the end
+    /// of its interval belongs just before its stamp.
+    fn stamps(&self, range: TimeRange) -> Range<i64> {
+        let stamp =
+            |time: Time| time.nanos() + i64::from(self.metadata.stamps == Some(Stamps::End));
+        range.start.map_or(i64::MIN, stamp)..range.end.map_or(i64::MAX, stamp)
+    }
+}
+
+impl Annotations {
+    fn heap_bytes(&self) -> usize {
+        let parts = self.invalidations.heap_bytes() + self.history.heap_bytes();
+        2 * size_of::<Self>() + parts + self.raw.heap_bytes()
+    }
+}
+
+/// `range` in consecutive parts of at most `longest`.
+fn pieces(range: Range<usize>, longest: usize) -> impl Iterator<Item = Range<usize>> {
+    range.clone().step_by(longest).map(move |start| start..range.end.min(start + longest))
 }
 
 /// A snapshot of a stored series.
@@ -65,6 +106,7 @@ impl Stored {
             metadata: series.metadata().cloned(),
             first_time: time_at(0),
             last_time: time_at(series.len() - 1),
+            invalidated: series.invalidated_count(&(i64::MIN..i64::MAX)),
         }
     }
 }
@@ -93,11 +135,11 @@ impl Series {
 
     #[inline]
     pub(crate) fn heap_bytes(&self) -> usize {
-        const METADATA_BYTES: usize = 512;
         let timing = self.timing.as_ref().map_or(0, |t| METADATA_BYTES + t.timeline.heap_bytes());
-        self.index.heap_bytes() + timing
+        self.index.heap_bytes() + timing + self.annotations().map_or(0, Annotations::heap_bytes)
     }
 
+    /// An invalidated reading is missing here.
     pub(crate) fn readings(&self, range: Range<usize>) -> Vec<Reading> {
         self.index.read(range).into_iter().map(bytemuck::cast).collect()
     }
@@ -108,14 +150,25 @@ impl Series {
         nanos.unwrap_or_default().into_iter().map(bytemuck::cast).collect()
     }
 
-    /// The indexes of the readings that belong in `range`. One stamped at the end of its interval
-    /// belongs just before its stamp.
+    /// With `raw`, invalidated readings have their raw values, and the slice says which they are.
+    pub(crate) fn slice(&self, range: Range<usize>, raw: bool) -> SeriesSlice {
+        let (first_position, times) = (range.start as u64 + 1, self.times(range.clone()));
+        let (readings, invalidated) = match raw {
+            true => (self.raw_readings(range), self.invalidated_runs(&times)),
+            false => (self.readings(range), Vec::new()),
+        };
+        SeriesSlice { first_position, readings, times, invalidated }
+    }
+
+    /// The indexes of the readings that belong in `range`.
     pub(crate) fn span(&self, range: TimeRange) -> Result<Range<usize>> {
-        let timing = self.timing("a time range")?;
-        let shift = i64::from(timing.metadata.stamps == Some(Stamps::End));
-        let before = |time: Time| timing.timeline.count_before(time.nanos() + shift);
-        let start = range.start.map_or(0, before);
-        Ok(start..range.end.map_or(self.len(), before).max(start))
+        Ok(self.stamped(&self.timing("a time range")?.stamps(range)))
+    }
+
+    /// The indexes of the readings at `stamps`.
+    fn stamped(&self, stamps: &Range<i64>) -> Range<usize> {
+        let start = self.count_before(stamps.start);
+        start..self.count_before(stamps.end).max(start)
     }
 
     #[inline]
@@ -158,6 +211,14 @@ impl Series {
                 self.append(readings);
             }
             Change::Put { times, readings } if self.timing.is_some() => self.put(times, readings),
+            Change::Invalidate(invalidation) if self.timing.is_some() => {
+                self.invalidate(invalidation);
+            }
+            Change::Restore(stamps) if self.timing.is_some() => self.restore(stamps),
+            Change::Trim(before) if self.timing.is_some() => self.remove(&(i64::MIN..*before)),
+            Change::History(entry) if self.timing.is_some() => {
+                self.annotations_mut().history.insert(entry.clone());
+            }
             _ => {
                 let message = format!("a change does not follow from {} readings", self.len());
                 return Err(Error::new(Reason::Storage, message));
@@ -171,7 +232,8 @@ impl Series {
         self.index.extend(bytemuck::cast_slice(readings));
     }
 
-    fn put(&mut self, times: &[Time], readings: &[Reading]) {
+    /// Adds to the index, or replaces what is there, whether or not the times are invalidated.
+    fn put_indexed(&mut self, times: &[Time], readings: &[Reading]) {
         let timeline = &mut self.timing.get_or_insert_default().timeline;
         let times: &[i64] = bytemuck::cast_slice(times);
         let values: &[i64] = bytemuck::cast_slice(readings);
@@ -192,17 +254,46 @@ impl Series {
         self.index.extend(&values[late..]);
     }
 
+    /// Deletes the readings at `stamps`, with their raw values. It copies all the others.
+    fn remove(&mut self, stamps: &Range<i64>) {
+        let (span, mut kept) = (self.stamped(stamps), Self::default());
+        if span.is_empty() {
+            return;
+        }
+        for part in [0..span.start, span.end..self.len()] {
+            for piece in pieces(part, COPIED_READINGS) {
+                kept.put_indexed(&self.times(piece.clone()), &self.readings(piece));
+            }
+        }
+        self.index = kept.index;
+        self.timing.get_or_insert_default().timeline = kept.timing.unwrap_or_default().timeline;
+        if self.annotations().is_some() {
+            self.annotations_mut().raw.remove(stamps);
+        }
+    }
+
     /// The whole series as changes that rebuild it, each of at most `longest` readings.
     fn changes(self: Arc<Self>, longest: usize) -> impl Iterator<Item = Change> {
         let describe = self.metadata().map(|metadata| Change::Describe(metadata.clone().into()));
-        describe.into_iter().chain((0..self.len()).step_by(longest).map(move |after| {
-            let range = after..self.len().min(after + longest);
-            let readings = self.readings(range.clone());
+        let invalidations = self.invalidations().to_vec().into_iter().map(Change::Invalidate);
+        let history = self.history().into_iter().map(Change::History);
+        let readings = pieces(0..self.len(), longest).map(move |range| {
+            let (after, readings) = (range.start, self.raw_readings(range.clone()));
             match self.timing {
                 Some(_) => Change::Put { times: self.times(range), readings },
                 None => Change::Append { after, readings },
             }
-        }))
+        });
+        describe.into_iter().chain(invalidations).chain(history).chain(readings)
+    }
+
+    #[inline]
+    fn annotations(&self) -> Option<&Annotations> {
+        self.timing.as_ref()?.annotations.as_deref()
+    }
+
+    fn annotations_mut(&mut self) -> &mut Annotations {
+        Arc::make_mut(self.timing.get_or_insert_default().annotations.get_or_insert_default())
     }
 
     /// `what` is the thing that needs a timed series.

@@ -44,13 +44,15 @@ impl Series {
     }
 
     /// Of `readings`, those that change the series, in the order of their times. Conflicts that
-    /// are skipped go to `skipped`, each with its index.
+    /// are skipped go to `skipped`, each with its index. The times of the stored readings that it
+    /// replaces go to `corrected`.
     pub(super) fn plan_put(
         &self,
         times: &[Time],
         readings: &[Reading],
         on_conflict: OnConflict,
         skipped: &mut Vec<(usize, Error)>,
+        corrected: &mut Vec<Time>,
     ) -> Result<(Vec<Time>, Vec<Reading>)> {
         let mut order: Vec<usize> = (0..times.len()).collect();
         order.sort_by_key(|&at| times[at]);
@@ -60,6 +62,10 @@ impl Series {
             let stored = self.reading_at(time);
             let mut current = stored;
             for &at in same_time {
+                // An invalidated reading is read back as missing, so this is a resend of that.
+                if readings[at].is_missing() && current.is_some() && self.is_invalidated(time) {
+                    continue;
+                }
                 let held = current.filter(|&held| held != readings[at]);
                 let fault = |held| conflict(&time.to_string(), held, readings[at]);
                 match (held, on_conflict) {
@@ -71,6 +77,7 @@ impl Series {
             if current != stored {
                 new.0.push(time);
                 new.1.extend(current);
+                corrected.extend(stored.map(|_| time));
             }
         }
         Ok(new)
@@ -87,11 +94,14 @@ impl Series {
         Ok(merged.filter(|merged| merged != &**stored))
     }
 
+    /// The raw reading.
     fn reading_at(&self, time: Time) -> Option<Reading> {
         let position = self.count_before(time.nanos());
         let timeline = &self.timing.as_ref()?.timeline;
-        (position < self.len() && timeline.get(position) == time.nanos())
-            .then(|| bytemuck::cast(self.index.get(position)))
+        (position < self.len() && timeline.get(position) == time.nanos()).then(|| {
+            let raw = self.annotations().and_then(|it| it.raw.reading_at(time));
+            raw.unwrap_or_else(|| bytemuck::cast(self.index.get(position)))
+        })
     }
 }
 

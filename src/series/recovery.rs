@@ -1,16 +1,20 @@
 //! Rebuilds the stored series from their records.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
 };
 
-use super::{Series, Stored};
-use crate::model::{Error, Event, Reason, Record, Result, SeriesId, SeriesName, limits, quoted};
+use super::{Invalidations, Series, Stored};
+use crate::model::{
+    Change, Error, Event, Reason, Record, Result, SeriesId, SeriesName, limits, quoted,
+};
 
 #[derive(Default)]
 pub(crate) struct Recovery {
     series: BTreeMap<SeriesId, (SeriesName, Series)>,
+    /// They are applied at the end, all at once.
+    invalidations: HashMap<SeriesId, Invalidations>,
     /// Series that lost a record. Each is reported once, and keeps what came before the loss.
     broken: HashSet<SeriesId>,
 }
@@ -20,11 +24,20 @@ impl Recovery {
         let fault = match (event, self.series.get_mut(&id)) {
             (Event::Deleted, _) => {
                 self.series.remove(&id);
+                self.invalidations.remove(&id);
                 return Ok(());
             }
             _ if self.broken.contains(&id) => return Ok(()),
             (Event::Created(name), None) => {
                 self.series.insert(id, (name, Series::default()));
+                return Ok(());
+            }
+            (Event::Changed(Change::Invalidate(new)), Some((_, it))) if it.timing.is_some() => {
+                self.invalidations.entry(id).or_default().set(&new.stamps, Some(&new.reason));
+                return Ok(());
+            }
+            (Event::Changed(Change::Restore(stamps)), Some((_, it))) if it.timing.is_some() => {
+                self.invalidations.entry(id).or_default().set(&stamps, None);
                 return Ok(());
             }
             (Event::Changed(change), Some((name, series))) => match series.apply(&change) {
@@ -46,9 +59,13 @@ impl Recovery {
 
     /// Two series have one name only if damage took a deletion. Both are then kept, and the one
     /// with the greater id is named by its id.
-    pub(crate) fn finish(self) -> BTreeMap<SeriesName, Stored> {
+    pub(crate) fn finish(mut self) -> BTreeMap<SeriesName, Stored> {
         let mut all = BTreeMap::new();
-        for (id, (mut name, series)) in self.series.into_iter().filter(|(_, it)| it.1.len() > 0) {
+        for (id, (mut name, mut series)) in self.series.into_iter().filter(|(_, it)| it.1.len() > 0)
+        {
+            if let Some(invalidations) = self.invalidations.remove(&id) {
+                series.invalidate_all(invalidations);
+            }
             if all.contains_key(&name) {
                 name = format!("salvaged/{id}").parse().expect("a short plain name");
             }

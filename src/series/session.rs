@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::{Replies, Series, replies::ReplyEntry};
 use crate::model::{
-    Burst, Change, Error, Place, Reading, Reason, Reply, Request, Result, SeriesId, SessionOptions,
-    Time, WindowEnd, check_end, limits,
+    Burst, Change, Error, Operation, Place, Reading, Reason, Reply, Request, Result, SeriesId,
+    SessionOptions, Time, Upkeep, WindowEnd, check_end, limits,
 };
 
 /// More readings than this take too long to apply while other streams wait.
@@ -14,6 +14,8 @@ const QUICK_READINGS: usize = 4_096;
 const SMALL_WRITE: usize = 1_024;
 /// About the most that a snapshot keeps alive after a late reading: one leaf of the index.
 const SNAPSHOT_BYTES: usize = 1 << 20;
+
+const PLANNED: &str = "the change was planned on this series";
 
 /// The state of one stream.
 pub(crate) struct Session {
@@ -50,13 +52,16 @@ impl Session {
 
     /// Whether `requests` may take more than about a millisecond on `series`.
     pub(crate) fn is_slow(series: &Series, requests: &[Request]) -> bool {
-        let sealed = series.index.sealed();
-        let rebuilds = |time: &Time| series.count_before(time.nanos()) < sealed;
+        let is_sealed = |it: &Series, time: Time| it.count_before(time.nanos()) < it.index.sealed();
+        let raw = series.annotations().map(|it| &it.raw);
+        let rebuilds =
+            |&time: &Time| is_sealed(series, time) || raw.is_some_and(|raw| is_sealed(raw, time));
         let is_late = |request: &Request| match request {
             Request::Measurement(_, Place::At(time)) => rebuilds(time),
             Request::Burst(burst) => {
                 matches!(&burst.place, Place::At(at) if at.iter().any(rebuilds))
             }
+            Request::Upkeep(_) => true,
             _ => false,
         };
         requests.iter().map(Request::reading_count).sum::<usize>() > QUICK_READINGS
@@ -158,6 +163,7 @@ impl Transaction<'_> {
                 Ok(())
             }
             Request::Burst(ref mut burst) => self.burst(std::mem::take(burst)),
+            Request::Upkeep(ref upkeep) => self.upkeep(upkeep),
         }
     }
 
@@ -178,11 +184,31 @@ impl Transaction<'_> {
         }
         if let Some(metadata) = self.series.plan_describe(&self.session.options)? {
             let change = Change::Describe(metadata.into());
-            Arc::make_mut(self.series)
-                .apply(&change)
-                .expect("the change was planned on this series");
-            self.applied.changes.push(change);
+            let history =
+                self.series.plan_history(Some(&change), &[], &self.session.options.author);
+            for change in std::iter::once(change).chain(history.into_iter().flatten()) {
+                Arc::make_mut(self.series).apply(&change).expect(PLANNED);
+                self.applied.changes.push(change);
+            }
         }
+        Ok(())
+    }
+
+    fn upkeep(&mut self, upkeep: &Upkeep) -> Result<()> {
+        let (reading_count, changes) =
+            self.series.plan_upkeep(upkeep, &self.session.options.author)?;
+        if !upkeep.dry_run && !changes.is_empty() {
+            let mut changed = Series::clone(self.series);
+            changes.iter().for_each(|change| changed.apply(change).expect(PLANNED));
+            // The others add no more than an entry, and trimming is a way out of a full memory.
+            if matches!(upkeep.operation, Operation::Invalidate(_)) {
+                self.headroom.check(false, changed.heap_bytes())?;
+            }
+            self.applied.replies.bind(self.series);
+            *self.series = Arc::new(changed);
+            self.applied.changes.extend(changes);
+        }
+        self.applied.replies.push(ReplyEntry::Ready(Reply::Changed { reading_count }));
         Ok(())
     }
 
@@ -256,12 +282,16 @@ impl Transaction<'_> {
     fn put(&mut self, times: &[Time], readings: &[Reading]) -> Result<()> {
         let options = &self.session.options;
         let describe = self.series.plan_describe(options)?.map(|new| Change::Describe(new.into()));
+        let mut corrected = Vec::new();
         let (new_times, new) = self.series.plan_put(
             times,
             readings,
             options.on_conflict,
             &mut self.applied.skipped,
+            &mut corrected,
         )?;
+        let [declared, correction] =
+            self.series.plan_history(describe.as_ref(), &corrected, &options.author);
         let added = new.len();
         if added > 0
             && self.applied.replies.depend_on(|| self.series.count_before(new_times[0].nanos()))
@@ -270,11 +300,11 @@ impl Transaction<'_> {
             self.applied.snapshot_bytes += self.series.heap_bytes().min(SNAPSHOT_BYTES);
         }
         let put = (added > 0).then_some(Change::Put { times: new_times, readings: new });
-        let changes = [describe, put];
+        let changes = [describe, put, declared, correction];
         if changes.iter().any(Option::is_some) {
             self.grow(added, |series| {
                 for change in changes.iter().flatten() {
-                    series.apply(change).expect("the change was planned on this series");
+                    series.apply(change).expect(PLANNED);
                 }
             })?;
         }

@@ -1,6 +1,8 @@
 //! Coalesces many small records into a few large ones with the same effect.
 
-use crate::model::{Change, Event, Metadata, Reading, SeriesName, Time};
+use std::{collections::BTreeMap, sync::Arc};
+
+use crate::model::{Change, Event, HistoryEntry, Metadata, Reading, SeriesName, Time};
 
 /// How many readings `event` holds.
 pub(super) fn reading_count(event: &Event) -> usize {
@@ -24,12 +26,19 @@ pub(super) struct SeriesDelta {
     metadata: Option<Box<Metadata>>,
     /// Runs of readings, each with the length before it. More than one means that data is lost.
     appends: Vec<(usize, Vec<Reading>)>,
+    /// What is stamped before this is deleted, unless it is in `puts`.
+    trim: Option<i64>,
     puts: Vec<(Time, Reading)>,
+    /// Invalidations and undos, in order. Their order among the other changes does not matter.
+    validity: Vec<Change>,
+    history: BTreeMap<u64, Arc<HistoryEntry>>,
 }
 
 impl SeriesDelta {
+    /// Anything else that it holds many of counts as a reading too.
     pub(super) fn readings(&self) -> usize {
-        self.puts.len() + self.appends.iter().map(|(_, run)| run.len()).sum::<usize>()
+        let appended = self.appends.iter().map(|(_, run)| run.len()).sum::<usize>();
+        self.puts.len() + appended + self.validity.len() + self.history.len()
     }
 
     pub(super) fn add(&mut self, event: Event) {
@@ -43,6 +52,16 @@ impl SeriesDelta {
             Event::Changed(Change::Put { times, readings }) => {
                 self.puts.extend(times.into_iter().zip(readings));
             }
+            Event::Changed(Change::Trim(before)) => {
+                self.puts.retain(|(time, _)| time.nanos() >= before);
+                self.trim = self.trim.max(Some(before));
+            }
+            Event::Changed(change @ (Change::Invalidate(_) | Change::Restore(_))) => {
+                self.validity.push(change);
+            }
+            Event::Changed(Change::History(entry)) => {
+                drop(self.history.insert(entry.number, entry))
+            }
             Event::Deleted => *self = Self { deleted: true, ..Self::default() },
         }
     }
@@ -55,7 +74,15 @@ impl SeriesDelta {
         let put = (!times.is_empty()).then_some(Change::Put { times, readings });
         let appends =
             self.appends.into_iter().map(|(after, readings)| Change::Append { after, readings });
-        let changes = self.metadata.map(Change::Describe).into_iter().chain(appends).chain(put);
+        let changes = self
+            .metadata
+            .map(Change::Describe)
+            .into_iter()
+            .chain(self.trim.map(Change::Trim))
+            .chain(self.validity)
+            .chain(appends)
+            .chain(put)
+            .chain(self.history.into_values().map(Change::History));
         let created = self.created.map(Event::Created).into_iter();
         created.chain(changes.map(Event::Changed)).chain(self.deleted.then_some(Event::Deleted))
     }

@@ -19,7 +19,7 @@ use super::{
     coalesce::{cost, reading_count},
     format::blob::{ChunkHeader, Manifest},
 };
-use crate::model::{Event, Record, Result, SeriesId};
+use crate::model::{Change, Event, Record, Result, SeriesId};
 
 /// A round starts when the log costs this much, and takes up to about this much of it.
 const ROUND_COST: usize = if cfg!(test) { 1 << 14 } else { 1 << 22 };
@@ -34,7 +34,7 @@ pub(super) enum CompactionTask {
     Vacuum,
     /// Moves old batches from the log into chunks.
     Log,
-    /// Removes readings that were corrected.
+    /// Removes readings that were corrected or trimmed.
     Dedup,
 }
 
@@ -54,6 +54,8 @@ pub(super) struct Compactor {
     purgeable: Vec<SeriesId>,
     /// Series whose tombstone has to stay while the log has records of theirs.
     tombstones: Vec<SeriesId>,
+    /// The last batch that trimmed a series.
+    last_trim: u64,
     dedup: Dedup,
     /// A write has met a full disk, so steps are smaller for now.
     is_space_low: bool,
@@ -72,6 +74,9 @@ impl Compactor {
         self.log_cost += cost(reading_count(&record.event));
         if record.event == Event::Deleted && !self.is_chunked(record.series, self.last_sequence) {
             self.deleted.insert(record.series, self.last_sequence);
+        }
+        if matches!(record.event, Event::Changed(Change::Trim(_))) {
+            self.last_trim = self.last_sequence;
         }
     }
 
@@ -138,9 +143,12 @@ impl Compactor {
         }
     }
 
-    /// A deletion drains the log, which may hold the readings that were deleted.
+    /// A deletion or a trim drains the log, which may hold the readings that were deleted.
     fn is_log_due(&self) -> bool {
-        self.log_cost >= ROUND_COST || !self.deleted.is_empty() || !self.tombstones.is_empty()
+        self.log_cost >= ROUND_COST
+            || !self.deleted.is_empty()
+            || !self.tombstones.is_empty()
+            || self.last_trim > self.manifest.compacted
     }
 
     fn step_bytes(&self) -> usize {

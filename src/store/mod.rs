@@ -13,8 +13,9 @@ mod tests;
 pub(crate) use copy::NewFolder;
 pub(crate) use folder::Folder;
 pub(crate) use format::{
-    FORMAT_VERSION,
+    FIRST_FORMAT_VERSION, FORMAT_VERSION,
     record::{decode, encode},
+    version_of,
 };
 
 use crate::model::{Record, Result};

@@ -1,5 +1,7 @@
 //! Compaction starts early under test, so these histories cross many rounds of it.
 
+mod upkeep;
+
 use std::{
     collections::BTreeMap,
     fs,

@@ -11,6 +11,7 @@ pub(crate) mod packed;
 mod series;
 mod status;
 mod time;
+mod upkeep;
 mod values;
 
 use std::io::Read;
@@ -27,6 +28,9 @@ pub(crate) use status::{parse_reason, reason_of};
 pub(crate) use time::{
     encodable_times, encode_time, encode_time_range, encode_times, parse_time, parse_time_range,
     parse_times,
+};
+pub(crate) use upkeep::{
+    encode_history_entry, parse_history_entry, parse_invalidate, parse_set_metadata, parse_trim,
 };
 pub(crate) use values::{encode_values, parse_values, refuse_in};
 

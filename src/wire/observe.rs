@@ -21,6 +21,7 @@ fn parse_open(open: &proto::Open) -> Result<Open> {
     let options = SessionOptions {
         metadata: open.metadata.as_ref().map(parse_metadata).transpose()?.map(Into::into),
         on_conflict: if open.replace { OnConflict::Replace } else { OnConflict::Refuse },
+        ..SessionOptions::default()
     };
     Ok(Open { series: open.series.parse()?, options, previous_count })
 }
@@ -147,6 +148,7 @@ pub(crate) fn encode_reply(reply: Reply) -> proto::ObserveResponse {
             sum: format_nanos(sum_nanos),
             last_position: last_position as i64,
         }),
+        Reply::Changed { .. } => unreachable!("no request of a stream has this reply"),
         Reply::Answers(counts) => Kind::Answers(proto::Answers { counts }),
     };
     proto::ObserveResponse { kind: Some(kind) }

@@ -16,6 +16,7 @@ pub(crate) fn encode_series(info: SeriesInfo) -> proto::Series {
         metadata: info.metadata.as_ref().map(encode_metadata),
         first_time: info.first_time.map(encode_time),
         last_time: info.last_time.map(encode_time),
+        invalidated_count: info.invalidated as i64,
     }
 }
 
@@ -28,6 +29,7 @@ pub(crate) fn parse_series(series: proto::Series) -> Result<SeriesInfo> {
         metadata: series.metadata.as_ref().map(parse_metadata).transpose()?,
         first_time: series.first_time.map(parse_time).transpose()?,
         last_time: series.last_time.map(parse_time).transpose()?,
+        invalidated: series.invalidated_count as usize,
     })
 }
 
@@ -38,6 +40,15 @@ pub(crate) fn encode_slice(slice: &SeriesSlice) -> Vec<proto::ReadSeriesResponse
     let encode = |part: std::ops::Range<usize>| proto::ReadSeriesResponse {
         first_position: slice.first_position as i64 + part.start as i64,
         times: is_timed.then(|| encode_times(&slice.times[part.clone()])),
+        invalidated: (slice.invalidated.iter())
+            .map(|(run, reason)| (run.start.max(part.start)..run.end.min(part.end), reason))
+            .filter(|(run, _)| !run.is_empty())
+            .map(|(run, reason)| proto::InvalidatedValues {
+                first_index: (run.start - part.start) as i32,
+                count: run.len() as i32,
+                reason: reason.to_string(),
+            })
+            .collect(),
         values: Some(encode_values(&slice.readings[part])),
     };
     [0..cut, cut..len].into_iter().filter(|part| !part.is_empty()).map(encode).collect()
@@ -46,7 +57,12 @@ pub(crate) fn encode_slice(slice: &SeriesSlice) -> Vec<proto::ReadSeriesResponse
 pub(crate) fn parse_slice(slice: proto::ReadSeriesResponse) -> Result<SeriesSlice> {
     let readings = parse_values(slice.values.unwrap_or_default(), refuse_in("values"))?;
     let times = slice.times.map_or(Ok(Vec::new()), |times| parse_times(&times, readings.len()))?;
-    Ok(SeriesSlice { first_position: slice.first_position as u64, readings, times })
+    let invalidated = slice.invalidated.into_iter().map(|run| {
+        let first = run.first_index.max(0) as usize;
+        (first..first + run.count.max(0) as usize, run.reason.into())
+    });
+    let first_position = slice.first_position as u64;
+    Ok(SeriesSlice { first_position, readings, times, invalidated: invalidated.collect() })
 }
 
 pub(crate) fn parse_metadata(metadata: &proto::Metadata) -> Result<Metadata> {

@@ -16,7 +16,7 @@ fn code(reason: Reason) -> Code {
         | InvalidRequest | InvalidSetup => Code::InvalidArgument,
         PastEnd | PositionGap => Code::OutOfRange,
         ReadingConflict => Code::AlreadyExists,
-        MetadataConflict | WrongSeriesKind => Code::FailedPrecondition,
+        MetadataConflict | WrongSeriesKind | FormatTooOld => Code::FailedPrecondition,
         SeriesNotFound => Code::NotFound,
         SeriesChanged => Code::Aborted,
         LimitExceeded | Busy | MemoryFull | DiskFull => Code::ResourceExhausted,

@@ -13,7 +13,7 @@ use tonic_reflection::pb::v1::{
 
 use crate::{
     calls::*,
-    harness::{Ran, Server, exceed, refusal, run, text, wait_for},
+    harness::{Ran, Server, exceed, readings_of, refusal, run, text, wait_for},
 };
 
 const TOKENS: &str = "# token, right, series
@@ -63,7 +63,7 @@ fn each_token_has_only_its_rights_over_tls_and_none_reaches_the_log() {
     stream("an-analyst", "field/8/pm10", "1.0\n").fails(1, "no append right");
     assert_eq!(stream("an-analyst", "field/8/pm10", "2\n").ok(), "1\n");
     assert_eq!(
-        by("sensor-7", &["export", "*"], "").ok(),
+        readings_of(&by("sensor-7", &["export", "*"], "").ok()),
         "series,position,time,value\nfield/7/pm10,1,,1\n"
     );
     for unseen in ["field/8/pm10", "field/8/absent"] {

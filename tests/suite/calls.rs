@@ -198,7 +198,7 @@ pub fn acked_in(events: &[Event]) -> i64 {
 pub async fn stored(stub: &Stub, series: &str) -> Vec<Reading> {
     let mut pieces = match stub
         .clone()
-        .read_series(ReadSeriesRequest { series: series.into(), part: None })
+        .read_series(ReadSeriesRequest { series: series.into(), ..Default::default() })
         .await
     {
         Err(status) if status.code() == tonic::Code::NotFound => return Vec::new(),

@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use crate::{
     calls::*,
-    harness::{Server, proto::*, run, text},
+    harness::{Server, proto::*, readings_of, run, text},
 };
 
 #[tokio::test]
@@ -36,7 +36,7 @@ fn series_are_listed_shown_exported_and_deleted() {
     );
     assert!(server.run(&["series", "show", "roof"]).ok().contains("length   1"));
     assert_eq!(
-        server.run(&["export", "=*"]).ok(),
+        readings_of(&server.run(&["export", "=*"]).ok()),
         "series,position,time,value\n'=cmd(),1,,-1.5\n'=cmd(),2,,\n"
     );
 
@@ -109,7 +109,7 @@ async fn damage_is_named_and_what_is_intact_is_salvaged() {
     );
     assert!(fs::read(data.join("exceed.db")).unwrap() == bytes);
     let export = "series,position,time,value\nfirst,1,,1\nfirst,2,,2\nthird,1,,1\nthird,2,,2\n";
-    assert_eq!(Server::on(&saved).run(&["export", "*"]).ok(), export);
+    assert_eq!(readings_of(&Server::on(&saved).run(&["export", "*"]).ok()), export);
     run(&["verify", text(folder.path())]).fails(1, "not an exceed data folder");
 }
 
@@ -127,7 +127,7 @@ async fn a_folder_of_format_1_opens_whole() {
     let server = Server::on(folder.path());
     let list = server.run(&["series", "list", "--format", "csv"]).ok();
     let without_ids: Vec<_> =
-        list.lines().skip(1).map(|line| line.rsplit_once(',').unwrap().0).collect();
+        list.lines().skip(1).map(|line| line.rsplitn(3, ',').last().unwrap()).collect();
     let expected = [
         "untimed,5,4,,,,,,,,",
         "Żary/PM10,4,3,2024-03-31T01:00:00+01:00,2024-03-31T05:00:00+02:00,µg/m³,Żary,PM10,1 h,Europe/Warsaw,end",

@@ -74,7 +74,7 @@ async fn unread_responses_stay_within_the_budget_and_leave_room_for_others() {
     let deaf = crate::harness::Stub::new(channel.initial_stream_window_size(4_096).connect_lazy());
     let mut unread = Vec::new();
     for _ in 0..500 {
-        let request = ReadSeriesRequest { series: "long".into(), part: None };
+        let request = ReadSeriesRequest { series: "long".into(), ..Default::default() };
         unread.push(deaf.clone().read_series(request).await.unwrap());
     }
     // Each call would hold two pieces of 32 KB, if nothing stopped it.
@@ -189,7 +189,11 @@ async fn the_server_ends_a_call_at_its_deadline_without_the_clients_help() {
     // A response of many windows, which the client starts to read only after the deadline.
     server.stub().append(append("long", 0, varied(1_000_000))).await.unwrap();
     let mut call = RawCall::start(&server, "ReadSeries", &[("grpc-timeout", "50m")]).await;
-    call.send(0, &ReadSeriesRequest { series: "long".into(), part: None }.encode_to_vec(), true);
+    call.send(
+        0,
+        &ReadSeriesRequest { series: "long".into(), ..Default::default() }.encode_to_vec(),
+        true,
+    );
     tokio::time::sleep(std::time::Duration::from_millis(200)).await;
     let (bytes, status) = call.finish().await;
     assert!(status.code() == Code::DeadlineExceeded && bytes.len() < 500_000, "{status}");

@@ -10,7 +10,9 @@ use tonic::Code;
 
 use crate::{
     calls::*,
-    harness::{Server, Stub, proto::DeleteSeriesRequest, refusal, run, text, wait_for},
+    harness::{
+        Server, Stub, proto::DeleteSeriesRequest, readings_of, refusal, run, text, wait_for,
+    },
     oracle::{self, MILLI, Reading, Step},
 };
 
@@ -255,7 +257,7 @@ async fn a_full_disk_refuses_writes_and_answers_queries_until_there_is_space() {
     stub.append(append("s", 3, texts(&["3"]))).await.unwrap();
     drop(server);
     assert_eq!(
-        disk.server().run(&["export", "*"]).ok(),
+        readings_of(&disk.server().run(&["export", "*"]).ok()),
         "series,position,time,value\ns,1,,1\ns,2,,2\ns,3,,3\n"
     );
 }

@@ -227,3 +227,8 @@ impl Drop for Server {
         self.child.wait().ok();
     }
 }
+
+/// The first four columns of an export whose cells have no commas: the readings alone.
+pub fn readings_of(export: &str) -> String {
+    export.lines().map(|line| Vec::from_iter(line.split(',').take(4)).join(",") + "\n").collect()
+}

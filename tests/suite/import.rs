@@ -15,7 +15,7 @@ fn import(server: &Server, args: &[&str]) -> Ran {
 /// Every stored value, in the order of series and time.
 fn stored(server: &Server) -> Vec<String> {
     let exported = server.run(&["export", "*"]).stdout;
-    exported.lines().skip(1).map(|line| line.rsplit(',').next().unwrap().to_owned()).collect()
+    exported.lines().skip(1).map(|line| line.split(',').nth(3).unwrap().to_owned()).collect()
 }
 
 #[test]

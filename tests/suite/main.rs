@@ -26,3 +26,4 @@ mod solve;
 mod stream;
 mod timed;
 mod tls;
+mod upkeep;

@@ -7,7 +7,7 @@ use std::{
 };
 
 use crate::{
-    harness::{Ran, Server, exceed, run, text, wait_for},
+    harness::{Ran, Server, exceed, readings_of, run, text, wait_for},
     oracle::{self, MILLI, Step, spelled},
 };
 
@@ -92,7 +92,7 @@ fn a_new_run_appends_and_a_replay_changes_nothing() {
     server.run_on(&replay, "1.0\n2.5\n").fails(1, "the reading at position 2 is 2, not 2.5");
     server.run_on(&stream, "4.0\nERR\n5.0\n").fails(1, "line 2");
     assert_eq!(
-        server.run(&["export", "s"]).ok(),
+        readings_of(&server.run(&["export", "s"]).ok()),
         "series,position,time,value\ns,1,,1\ns,2,,2\ns,3,,9\ns,4,,4\n"
     );
 }

@@ -10,7 +10,7 @@ use crate::{
     harness::{
         Server,
         proto::{measurement::Place, observe_request::Kind, *},
-        refusal,
+        readings_of, refusal,
     },
     oracle::{self, spelled},
 };
@@ -209,7 +209,7 @@ async fn times_centuries_apart_read_back_and_times_out_of_range_are_refused() {
     stub.append(put(&[-8_520_336_000, 7_258_118_399], &["1", ""])).await.unwrap();
     let export =
         "series,position,time,value\ns,1,1700-01-01T00:00:00Z,1\ns,2,2199-12-31T23:59:59Z,\n";
-    assert_eq!(server.run(&["export", "s"]).ok(), export);
+    assert_eq!(readings_of(&server.run(&["export", "s"]).ok()), export);
     for far in [7_258_118_400, i64::MAX] {
         let status = stub.append(put(&[0, far], &["1", "1"])).await.unwrap_err();
         assert_eq!(

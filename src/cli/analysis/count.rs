@@ -89,7 +89,7 @@ pub(super) async fn run(args: CountArgs) -> Result<(), Failure> {
 }
 
 /// With `is_end`, a year, month or date gives the midnight after it.
-fn bound(text: &str, is_end: bool) -> Result<Bound, &'static str> {
+pub(in crate::cli) fn bound(text: &str, is_end: bool) -> Result<Bound, &'static str> {
     let calendar = |first_day: String, length: Span| {
         let date: Date = first_day.parse().ok()?;
         Bound::local(if is_end { date.checked_add(length).ok()? } else { date }.into())

@@ -5,6 +5,8 @@ mod norms;
 mod report;
 mod source;
 
+pub(super) use count::bound as parse_bound;
+
 use super::Failure;
 use crate::assess::Listing;
 

@@ -76,6 +76,7 @@ fn cells(series: &FileSeries) -> [Cell; COLUMNS_FOR_PEOPLE] {
         format!("{}{zone}", if zone.as_str().starts_with(['+', '-']) { "UTC" } else { "" })
     };
     let metadata = &series.metadata;
+    let missing = series.readings.iter().filter(|reading| reading.is_missing()).count();
     [
         Cell::text(&series.name),
         text(metadata.station.as_ref()),
@@ -86,7 +87,7 @@ fn cells(series: &FileSeries) -> [Cell; COLUMNS_FOR_PEOPLE] {
         text(metadata.stamps),
         text(series.times.first().map(|&time| series.spell(time))),
         text(series.times.last().map(|&time| series.spell(time))),
-        series.times.len().into(),
-        series.blanks().len().into(),
+        (series.times.len() - missing).into(),
+        (series.blanks().len() + missing).into(),
     ]
 }

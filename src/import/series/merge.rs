@@ -102,6 +102,7 @@ impl Merger<'_> {
             metadata,
             times,
             readings,
+            invalidated: BTreeMap::new(),
             source: Arc::clone(&first.source),
             covered: parts.iter().map(|part| Arc::clone(&part.covered)).collect(),
             clock,

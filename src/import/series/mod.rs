@@ -1,6 +1,7 @@
 //! Turns the cells of tables into series: flags, units, names and merging.
 
 pub(super) mod cells;
+pub(super) mod exported;
 pub(super) mod filter;
 pub(super) mod fragment;
 pub(super) mod merge;
@@ -8,7 +9,7 @@ pub(super) mod name;
 pub(super) mod sentinel;
 pub(super) mod units;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{error::TableId, time::zone::FileClock};
 use crate::model::{Metadata, Reading, SeriesName, Step, Time, Zone};
@@ -17,12 +18,14 @@ use crate::model::{Metadata, Reading, SeriesName, Step, Time, Zone};
 #[derive(Debug)]
 pub(crate) struct FileSeries {
     pub(crate) name: SeriesName,
-    /// Its zone and its stamps are always set.
+    /// Its zone and its stamps are always set, unless it is from an export.
     pub(crate) metadata: Metadata,
     /// Ascending, distinct and never empty.
     pub(crate) times: Vec<Time>,
-    /// One for each time. None is missing.
+    /// One for each time. Only an export has missing ones.
     pub(crate) readings: Vec<Reading>,
+    /// Of the missing readings, those that are invalidated: each one's raw value and reason.
+    pub(crate) invalidated: BTreeMap<Time, (Reading, Arc<str>)>,
     /// The first table that holds it.
     pub(crate) source: Arc<TableId>,
     /// For each table, the ascending times of its rows, with a reading or without.

@@ -214,6 +214,12 @@ impl<'a> NumberReader<'a> {
         Self { declared, commas_likely, missing_texts, missing_nanos }
     }
 
+    /// For a table in which -999 and the like are readings, unless they are declared missing.
+    pub(crate) fn keeping_sentinels(mut self) -> Self {
+        self.missing_nanos.truncate(self.missing_nanos.len() - SENTINELS.len());
+        self
+    }
+
     /// `None` is a missing reading. `habits` is asked only for a text that could be two numbers.
     pub(crate) fn read(
         &self,

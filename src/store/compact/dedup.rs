@@ -1,6 +1,7 @@
-//! Removes the readings that corrections have replaced.
+//! Removes the readings that corrections have replaced, and those that were trimmed.
 //!
-//! A reading is obsolete if a newer chunk of its series has one for the same time. A pass goes
+//! A reading is obsolete if a newer chunk of its series has one for the same time, or a trim past
+//! its time. So is an entry of the history that newer ones replace or push out. A pass goes
 //! through a series from its newest chunk to its oldest, and rewrites each without its obsolete
 //! readings. It holds two chunks at a time, and decodes one record of each.
 
@@ -31,10 +32,13 @@ pub(super) struct Dedup {
 /// An upper bound on the obsolete readings in the chunks of a timed series.
 #[derive(Default)]
 struct Overlap {
+    first_nanos: Option<i64>,
     last_time: Option<Time>,
     readings: usize,
     /// Readings since the last pass that did not extend the series. Each may have replaced one.
     out_of_order: usize,
+    /// A trim since the last pass has deleted readings, which must go however few they are.
+    is_trimmed: bool,
 }
 
 struct DedupPass {
@@ -43,7 +47,46 @@ struct DedupPass {
     done_from: u64,
     /// The part and the times of each of those chunks.
     done: Vec<(u64, RangeInclusive<Time>)>,
+    newer: NewerRecords,
     rewrite: Option<ChunkRewrite>,
+}
+
+/// What the chunks that a pass has read make obsolete, apart from readings at the same times.
+#[derive(Default)]
+struct NewerRecords {
+    trim: Option<i64>,
+    /// The numbers of the entries that the history keeps: operations, and automatic ones.
+    entries: [BTreeSet<u64>; 2],
+}
+
+impl NewerRecords {
+    /// The `records` of the next older chunk without the obsolete ones. It then counts as read.
+    fn filter(&mut self, records: &[u8]) -> Result<Vec<u8>> {
+        let (trim, mut kept) = (self.trim, Vec::new());
+        for record in record::decode(records) {
+            let mut record = record?;
+            match &mut record.event {
+                Event::Changed(Change::Put { times, readings }) => {
+                    let trimmed = times.partition_point(|time| Some(time.nanos()) < trim);
+                    times.drain(..trimmed);
+                    readings.drain(..trimmed);
+                }
+                Event::Changed(Change::Trim(before)) if Some(*before) <= trim => continue,
+                Event::Changed(Change::Trim(before)) => self.trim = Some(*before),
+                Event::Changed(Change::History(entry)) => {
+                    let numbers = &mut self.entries[usize::from(entry.action.is_automatic())];
+                    let is_new = numbers.insert(entry.number);
+                    let is_over = numbers.len() > entry.action.entries_kept();
+                    if !is_new || (is_over && numbers.pop_first() == Some(entry.number)) {
+                        continue;
+                    }
+                }
+                _ => {}
+            }
+            record::encode(&record, &mut kept);
+        }
+        Ok(kept)
+    }
 }
 
 struct ChunkRewrite {
@@ -56,28 +99,37 @@ struct ChunkRewrite {
 
 impl Overlap {
     fn is_worth_a_pass(&self) -> bool {
-        self.out_of_order >= (self.readings / 3).max(CHUNK_READINGS / 64)
+        self.is_trimmed || self.out_of_order >= (self.readings / 3).max(CHUNK_READINGS / 64)
     }
 }
 
 impl Dedup {
     /// Notes an event that went into a chunk.
     pub(super) fn observe(&mut self, series: SeriesId, event: &Event) {
-        match event {
+        let overlap = match event {
             Event::Changed(Change::Put { times, .. }) => {
                 let overlap = self.overlaps.entry(series).or_default();
                 overlap.readings += times.len();
                 overlap.out_of_order += times.partition_point(|&it| Some(it) <= overlap.last_time);
                 overlap.last_time = overlap.last_time.max(times.last().copied());
-                if overlap.is_worth_a_pass() {
-                    self.queue.insert(series);
-                }
+                let first = times.first().map(|time| time.nanos());
+                overlap.first_nanos = overlap.first_nanos.into_iter().chain(first).min();
+                overlap
+            }
+            Event::Changed(Change::Trim(before)) => {
+                let overlap = self.overlaps.entry(series).or_default();
+                overlap.is_trimmed |= overlap.first_nanos.is_some_and(|first| first < *before);
+                overlap
             }
             Event::Deleted => {
                 self.overlaps.remove(&series);
                 self.pass.take_if(|pass| pass.series == series);
+                return;
             }
-            _ => {}
+            _ => return,
+        };
+        if overlap.is_worth_a_pass() {
+            self.queue.insert(series);
         }
     }
 
@@ -98,7 +150,9 @@ impl Dedup {
         };
         let Some(rewrite) = &mut pass.rewrite else {
             match chunk_before(db, pass.series, pass.done_from)? {
-                Some(stored) => pass.rewrite = Some(ChunkRewrite::new(stored, &pass.done)?),
+                Some(stored) => {
+                    pass.rewrite = Some(ChunkRewrite::new(stored, &pass.done, &mut pass.newer)?)
+                }
                 None => self.pass = None,
             }
             return Ok(0);
@@ -110,7 +164,8 @@ impl Dedup {
         }
         let (header, stored_records) = ChunkHeader::unseal(&rewrite.stored)?;
         let mut bytes = 0;
-        if rewrite.records != stored_records {
+        // Log compaction may have added to the last chunk since it was read.
+        if pass.done_from != END && rewrite.records != stored_records {
             let mut chunks = ChunkTransaction::begin(db, *manifest)?;
             chunks.replace(&rewrite.stored, &rewrite.records)?;
             bytes = chunks.commit(manifest)?;
@@ -127,19 +182,29 @@ impl Dedup {
         let series = self.queue.pop_first()?;
         let overlap = self.overlaps.get_mut(&series).filter(|it| it.is_worth_a_pass())?;
         // The pass counts the readings that it keeps.
-        (overlap.readings, overlap.out_of_order) = (0, 0);
-        Some(DedupPass { series, done_from: END, done: Vec::new(), rewrite: None })
+        (overlap.readings, overlap.out_of_order, overlap.is_trimmed) = (0, 0, false);
+        Some(DedupPass {
+            series,
+            done_from: END,
+            done: Vec::new(),
+            newer: NewerRecords::default(),
+            rewrite: None,
+        })
     }
 }
 
 impl ChunkRewrite {
-    fn new(stored: Vec<u8>, newer: &[(u64, RangeInclusive<Time>)]) -> Result<Self> {
-        let records = ChunkHeader::unseal(&stored)?.1.to_vec();
+    fn new(
+        stored: Vec<u8>,
+        done: &[(u64, RangeInclusive<Time>)],
+        newer: &mut NewerRecords,
+    ) -> Result<Self> {
+        let records = newer.filter(ChunkHeader::unseal(&stored)?.1)?;
         let (_, span) = count_and_span(&records);
         let overlaps = |other: &RangeInclusive<Time>| {
             span.as_ref().is_some_and(|it| it.start() <= other.end() && other.start() <= it.end())
         };
-        let newer_parts = newer.iter().filter(|it| overlaps(&it.1)).map(|it| it.0).collect();
+        let newer_parts = done.iter().filter(|it| overlaps(&it.1)).map(|it| it.0).collect();
         Ok(Self { stored, records, newer_parts })
     }
 }

@@ -94,6 +94,7 @@ impl Compactor {
 
     fn drop_batches(&mut self, db: &mut Connection) -> Result<()> {
         let through = self.manifest.compacted + self.round.batches;
+        let has_trim = (self.manifest.compacted + 1..=through).contains(&self.last_trim);
         let mut chunks = ChunkTransaction::begin(db, self.manifest)?;
         chunks.db.execute("DELETE FROM log WHERE sequence <= ?", [through as i64])?;
         chunks.manifest.compacted = through;
@@ -101,7 +102,7 @@ impl Compactor {
 
         self.log_cost -= std::mem::take(&mut self.round).cost;
         self.chunked_through.retain(|_, &mut last| last > through);
-        self.should_vacuum |= self.is_space_low && !self.tombstones.is_empty();
+        self.should_vacuum |= has_trim || (self.is_space_low && !self.tombstones.is_empty());
         let expired = self.tombstones.extract_if(.., |it| !self.chunked_through.contains_key(it));
         self.purgeable.extend(expired);
         self.is_space_low &= self.is_log_due();

@@ -7,10 +7,10 @@ use std::{
     fs::{self, File},
     io::{self, Write},
     os::unix::fs::FileExt,
-    path::Path,
+    path::{Path, PathBuf},
 };
 
-use super::FORMAT_VERSION;
+use super::{FIRST_FORMAT_VERSION, FORMAT_VERSION};
 
 pub(crate) const FILE_NAME: &str = "exceed.mark";
 const MAGIC: &[u8; 8] = b"EXCEED\r\n";
@@ -18,7 +18,11 @@ const HEAD_BYTES: usize = 16;
 const SLOT_BYTES: usize = 12;
 
 /// Two slots are written in turn, so a torn write leaves the other one whole.
-pub(crate) struct MarkFile(File);
+pub(crate) struct MarkFile {
+    file: File,
+    folder: PathBuf,
+    version: u32,
+}
 
 pub(crate) enum MarkState {
     /// The last batch that is known to have been committed.
@@ -57,29 +61,49 @@ impl MarkFile {
         highest.filter(|_| slots.len() == 2 * SLOT_BYTES).map(MarkState::Sequence)
     }
 
-    /// The file appears whole or not at all.
+    /// A folder starts in the first format, so that any release opens it until it needs more.
     pub(crate) fn create(folder: &Path) -> io::Result<()> {
-        let head = with_checksum(&[MAGIC, &FORMAT_VERSION.to_le_bytes()[..]].concat());
-        let slot = with_checksum(&0_u64.to_le_bytes());
+        Self::write(folder, FIRST_FORMAT_VERSION, 0).map(drop)
+    }
+
+    /// The file appears whole or not at all.
+    fn write(folder: &Path, version: u32, sequence: u64) -> io::Result<Self> {
+        let head = with_checksum(&[MAGIC, &version.to_le_bytes()[..]].concat());
+        let slot = with_checksum(&sequence.to_le_bytes());
         let unfinished = folder.join(FILE_NAME).with_extension("new");
         let mut file = File::create(&unfinished)?;
         file.write_all(&[head, slot.clone(), slot].concat())?;
         file.sync_all()?;
         fs::rename(unfinished, folder.join(FILE_NAME))?;
-        File::open(folder)?.sync_all()
+        File::open(folder)?.sync_all()?;
+        Ok(Self { file, folder: folder.to_owned(), version })
     }
 
+    /// The file is known to be intact.
     pub(crate) fn open(folder: &Path) -> io::Result<Self> {
-        File::options().write(true).open(folder.join(FILE_NAME)).map(Self)
+        let file = File::options().read(true).write(true).open(folder.join(FILE_NAME))?;
+        let mut version = [0; 4];
+        file.read_exact_at(&mut version, MAGIC.len() as u64)?;
+        Ok(Self { file, folder: folder.to_owned(), version: u32::from_le_bytes(version) })
+    }
+
+    /// Moves the folder, whose last batch is `sequence`, to the format `version` if it is in an
+    /// older one. A format only adds kinds of record, so nothing else has to be rewritten.
+    pub(crate) fn migrate(&mut self, version: u32, sequence: u64) -> io::Result<()> {
+        if version > self.version {
+            *self = Self::write(&self.folder, version, sequence)?;
+            tracing::debug!("the data folder is now in format {version}");
+        }
+        Ok(())
     }
 
     /// Not synced: the mark is a lower bound, so after a power cut it may lag and still be true.
     pub(crate) fn raise(&self, sequence: u64) -> io::Result<()> {
         let at = HEAD_BYTES + SLOT_BYTES * (sequence % 2) as usize;
-        self.0.write_all_at(&with_checksum(&sequence.to_le_bytes()), at as u64)
+        self.file.write_all_at(&with_checksum(&sequence.to_le_bytes()), at as u64)
     }
 
     pub(crate) fn sync(&self) -> io::Result<()> {
-        self.0.sync_data()
+        self.file.sync_data()
     }
 }

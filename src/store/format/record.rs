@@ -1,12 +1,15 @@
 //! The byte layout of records. `docs/storage.md` describes it, and stored data depends on it.
 
+use std::ops::Range;
+
 use num_integer::Integer;
 
 use super::bytes::{ByteReader, malformed, put_column, put_signed, put_text, put_unsigned};
 use crate::{
     index::Quantizer,
     model::{
-        Change, Decimal, Event, Metadata, Reading, Record, Result, SeriesId, Stamps, Step, Time,
+        Action, Change, Decimal, Event, HistoryEntry, Invalidation, Metadata, Reading, Record,
+        Result, SeriesId, Stamps, Step, Time, TimeRange,
     },
 };
 
@@ -15,6 +18,10 @@ const DESCRIBE: u8 = 2;
 const APPEND: u8 = 3;
 const PUT: u8 = 4;
 const DELETED: u8 = 5;
+const INVALIDATE: u8 = 6;
+const RESTORE: u8 = 7;
+const TRIM: u8 = 8;
+const HISTORY: u8 = 9;
 
 /// A longer change is written as several records.
 const RECORD_READINGS: usize = 65_536;
@@ -50,6 +57,23 @@ pub(crate) fn encode(record: &Record, out: &mut Vec<u8>) {
             }
         }
         Event::Deleted => head(out, DELETED),
+        Event::Changed(Change::Invalidate(Invalidation { stamps, reason })) => {
+            head(out, INVALIDATE);
+            put_stamps(out, stamps);
+            put_text(out, reason);
+        }
+        Event::Changed(Change::Restore(stamps)) => {
+            head(out, RESTORE);
+            put_stamps(out, stamps);
+        }
+        Event::Changed(Change::Trim(before)) => {
+            head(out, TRIM);
+            put_signed(out, *before);
+        }
+        Event::Changed(Change::History(entry)) => {
+            head(out, HISTORY);
+            put_entry(out, entry);
+        }
     }
 }
 
@@ -110,9 +134,58 @@ fn record(reader: &mut ByteReader<'_>) -> Result<Record> {
             Event::Changed(Change::Put { times: times(reader, readings.len())?, readings })
         }
         DELETED => Event::Deleted,
+        INVALIDATE => {
+            let (stamps, reason) = (stamps(reader)?, reader.text()?.into());
+            Event::Changed(Change::Invalidate(Invalidation { stamps, reason }))
+        }
+        RESTORE => Event::Changed(Change::Restore(stamps(reader)?)),
+        TRIM => Event::Changed(Change::Trim(reader.signed()?)),
+        HISTORY => Event::Changed(Change::History(entry(reader)?.into())),
         _ => return Err(malformed("kind of record")),
     };
     Ok(Record { series, event })
+}
+
+fn put_stamps(out: &mut Vec<u8>, stamps: &Range<i64>) {
+    put_signed(out, stamps.start);
+    put_signed(out, stamps.end);
+}
+
+fn stamps(reader: &mut ByteReader<'_>) -> Result<Range<i64>> {
+    let stamps = reader.signed()?..reader.signed()?;
+    if stamps.is_empty() { Err(malformed("range")) } else { Ok(stamps) }
+}
+
+fn put_entry(out: &mut Vec<u8>, entry: &HistoryEntry) {
+    put_unsigned(out, entry.number);
+    out.push(entry.action as u8);
+    for time in [Some(entry.time), Some(entry.last_time), entry.range.start, entry.range.end] {
+        put_signed(out, time.map_or(i64::MIN, Time::nanos));
+    }
+    put_unsigned(out, entry.reading_count);
+    put_text(out, &entry.token);
+    put_text(out, &entry.reason);
+    out.push(entry.metadata.is_some().into());
+    entry.metadata.iter().flat_map(|both| both.iter()).for_each(|it| put_metadata(out, it));
+}
+
+fn entry(reader: &mut ByteReader<'_>) -> Result<HistoryEntry> {
+    let time = |nanos: i64| Time::from_nanos(nanos.into());
+    let bound = |nanos: i64| (nanos != i64::MIN).then(|| time(nanos)).transpose();
+    Ok(HistoryEntry {
+        number: reader.unsigned()?,
+        action: Action::from_number(reader.byte()?.into()).ok_or_else(|| malformed("action"))?,
+        time: time(reader.signed()?)?,
+        last_time: time(reader.signed()?)?,
+        range: TimeRange { start: bound(reader.signed()?)?, end: bound(reader.signed()?)? },
+        reading_count: reader.unsigned()?,
+        token: reader.text()?.into(),
+        reason: reader.text()?.into(),
+        metadata: match reader.byte()? {
+            0 => None,
+            _ => Some([metadata(reader)?, metadata(reader)?].into()),
+        },
+    })
 }
 
 fn put_metadata(out: &mut Vec<u8>, metadata: &Metadata) {

@@ -16,7 +16,7 @@ use super::{
     format::{
         blob::{LogBatch, Manifest},
         mark::MarkFile,
-        record,
+        record, version_of,
     },
 };
 use crate::model::{Error, Event, Reason, Record, Result};
@@ -178,10 +178,13 @@ impl Store for SqliteStore {
         let blob =
             LogBatch::seal(sequence, |out| records.iter().for_each(|r| record::encode(r, out)));
         let only_deletes = records.iter().all(|record| record.event == Event::Deleted);
+        let version = records.iter().map(version_of).max().unwrap_or_default();
         self.with_retry(only_deletes, |store| {
             if !only_deletes {
                 store.reserve_for(blob.len())?;
             }
+            // First, so that an older release refuses the folder before it could meet the batch.
+            store.mark.migrate(version, sequence - 1).map_err(from_io)?;
             let mut insert = store.db.prepare_cached("INSERT INTO log VALUES (?, ?)")?;
             Ok(insert.execute((sequence as i64, &blob))?)
         })?;
