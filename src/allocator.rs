@@ -4,7 +4,7 @@
 //! would not bound the process: an index built in memory that was used before takes a quarter more,
 //! since the slack at the end of each block stays resident.
 
-use std::{ffi::c_long, sync::Mutex};
+use std::{ffi::c_long, sync::Mutex, time::Duration};
 
 use mimalloc::sys::mi_option_purge_delay;
 
@@ -28,6 +28,15 @@ pub(crate) struct Reuse {
 }
 
 impl Reuse {
+    /// For work that comes in batches, with short gaps between them.
+    pub(crate) fn for_a_moment() {
+        let reuse = Self::begin();
+        tokio::spawn(async move {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+            drop(reuse);
+        });
+    }
+
     pub(crate) fn begin() -> Self {
         let mut reusers = REUSERS.lock().expect("no holder panics");
         if let Some(count) = &mut *reusers {

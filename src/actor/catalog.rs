@@ -1,7 +1,12 @@
 //! Which series exist, and the committed version of each. Reads see nothing else, so they never
 //! wait for the disk, and never see what a crash could take back.
 
-use std::{collections::BTreeMap, ops::Bound};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Bound,
+};
+
+use foldhash::HashMap;
 
 use crate::{
     model::{Pattern, Result, SeriesName},
@@ -13,13 +18,17 @@ const NAMES_PER_PAGE: usize = 1_024;
 
 #[derive(Default)]
 pub(crate) struct Catalog {
-    series: BTreeMap<SeriesName, Stored>,
+    series: HashMap<SeriesName, Stored>,
+    /// The same names in order. Every write looks its series up, and hashing is much quicker.
+    names: BTreeSet<SeriesName>,
     bytes: usize,
 }
 
 impl From<BTreeMap<SeriesName, Stored>> for Catalog {
     fn from(series: BTreeMap<SeriesName, Stored>) -> Self {
-        Self { bytes: series.values().map(Stored::bytes).sum(), series }
+        let (bytes, names) =
+            (series.values().map(Stored::bytes).sum(), series.keys().cloned().collect());
+        Self { series: series.into_iter().collect(), names, bytes }
     }
 }
 
@@ -42,7 +51,7 @@ impl Catalog {
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Stored> {
-        self.series.values()
+        self.names.iter().map(|name| &self.series[name])
     }
 
     /// Up to `size` of the series after the name `after` that match and are `allowed`, and the name
@@ -57,15 +66,15 @@ impl Catalog {
         let prefix = pattern.prefix();
         let after = after.map(SeriesName::as_str).filter(|&after| after >= &*prefix);
         let from = after.map_or(Bound::Included(&*prefix), Bound::Excluded);
-        let candidates = self.series.range::<str, _>((from, Bound::Unbounded));
-        let candidates = candidates.take_while(|(name, _)| name.as_str().starts_with(&prefix));
+        let candidates = self.names.range::<str, _>((from, Bound::Unbounded));
+        let candidates = candidates.take_while(|name| name.as_str().starts_with(&prefix));
         let (mut page, mut last) = (Vec::new(), None::<&SeriesName>);
-        for (looked, (name, stored)) in candidates.enumerate() {
+        for (looked, name) in candidates.enumerate() {
             if page.len() == size || looked == NAMES_PER_PAGE {
                 return (page, last.cloned());
             }
             if pattern.matches(name.as_str()) && allowed(name) {
-                page.push(stored.clone());
+                page.push(self.series[name].clone());
             }
             last = Some(name);
         }
@@ -75,9 +84,16 @@ impl Catalog {
     /// Takes in a version that is now on disk, or with `None` a deletion. Returns the one before.
     pub(super) fn install(&mut self, name: SeriesName, version: Option<Stored>) -> Option<Stored> {
         self.bytes += version.as_ref().map_or(0, Stored::bytes);
-        let previous = match version {
-            Some(stored) => self.series.insert(name, stored),
-            None => self.series.remove(&name),
+        let previous = match (version, self.series.get_mut(&name)) {
+            (Some(stored), Some(previous)) => Some(std::mem::replace(previous, stored)),
+            (Some(stored), None) => {
+                self.names.insert(name.clone());
+                self.series.insert(name, stored)
+            }
+            (None, _) => {
+                self.names.remove(&name);
+                self.series.remove(&name)
+            }
         };
         self.bytes -= previous.as_ref().map_or(0, Stored::bytes);
         previous

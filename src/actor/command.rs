@@ -1,6 +1,6 @@
 //! What the actor is told, and how it responds.
 
-use std::{sync::Arc, thread};
+use std::{ops::Range, sync::Arc, thread};
 
 use tokio::sync::{mpsc, oneshot};
 
@@ -8,7 +8,9 @@ use super::Catalog;
 use crate::{
     budget::Reservation,
     metrics::GaugeGuard,
-    model::{Error, Metadata, Request, Result, SeriesId, SeriesName, SessionOptions},
+    model::{
+        Error, Metadata, Reading, Request, Result, SeriesId, SeriesName, SessionOptions, Time,
+    },
     series::{Applied, Headroom, Replies, Series, Session},
 };
 
@@ -18,7 +20,8 @@ pub(super) enum Command {
     /// Starts a stream. Without a name it has a private series, which grows the reservation.
     Attach(StreamId, Option<SeriesName>, SessionOptions, Reservation),
     Write(Write),
-    Writes(Vec<Write>),
+    /// These targets of a batch.
+    Put(Arc<PutBatch>, Range<usize>, Responder),
     /// Reads the catalog. It must be quick.
     Read(Box<dyn FnOnce(&Catalog) + Send>),
     /// A long computation on data that it owns, or has a snapshot of.
@@ -36,17 +39,36 @@ pub(super) enum Command {
 /// A command that must keep its order among those for the same series.
 pub(super) enum Write {
     Batch(StreamId, Vec<Request>, Responder),
-    Single(SingleWrite, Responder),
+    /// A batch for a stored series that belongs to no stream.
+    Single(PutTarget, Vec<Request>, Responder),
     Detach(StreamId),
     Delete(SeriesName, Responder),
 }
 
-/// A batch for a stored series that belongs to no stream.
-pub(crate) struct SingleWrite {
+/// Timed readings for many stored series. Each series has its readings together in the two lists.
+#[derive(Default)]
+pub(crate) struct PutBatch {
+    pub(crate) targets: Vec<(PutTarget, Range<usize>)>,
+    pub(crate) times: Vec<Time>,
+    pub(crate) readings: Vec<Reading>,
+}
+
+#[derive(Clone)]
+pub(crate) struct PutTarget {
     pub(crate) name: SeriesName,
     pub(crate) options: SessionOptions,
-    pub(crate) requests: Vec<Request>,
     pub(crate) on_create: Option<OnCreate>,
+}
+
+impl PutTarget {
+    /// The session that writes to the series, or a refusal to create it.
+    pub(super) fn session(&self, is_new: bool) -> Result<Session> {
+        let mut options = self.options.clone();
+        if let Some(on_create) = self.on_create.as_ref().filter(|_| is_new) {
+            options.metadata = Some(on_create(options.metadata.as_deref())?.into());
+        }
+        Ok(Session::new(options))
+    }
 }
 
 /// Called if the series does not exist, with the metadata that was declared. It gives the metadata
@@ -101,11 +123,32 @@ impl WriteJob {
 #[derive(Default)]
 pub(crate) struct BatchResult {
     pub(crate) replies: Replies,
-    /// As [`Applied::skipped`].
+    /// The readings that were refused by themselves, each with its index in its burst or batch.
     pub(crate) skipped: Vec<(usize, Error)>,
+    /// The parts of a [`PutBatch`] that have results of their own, since they could not be done at once.
+    pub(super) deferred: Vec<(Range<usize>, oneshot::Receiver<BatchResult>)>,
     pub(crate) error: Option<Error>,
     /// What was reserved for the requests, and now covers the replies.
     pub(crate) memory: Option<Reservation>,
+}
+
+impl BatchResult {
+    /// Takes in what came of the readings at `range`, all of one series. An error that may pass
+    /// fails the whole batch, and any other only those readings.
+    pub(super) fn merge(
+        &mut self,
+        range: Range<usize>,
+        skipped: Vec<(usize, Error)>,
+        error: Option<Error>,
+    ) {
+        match error.map(|error| error.without_item().without_request()) {
+            None => self
+                .skipped
+                .extend(skipped.into_iter().map(|(at, error)| (range.start + at, error))),
+            Some(error) if error.reason().is_transient() => self.error = Some(error),
+            Some(error) => self.skipped.extend(range.map(|at| (at, error.clone()))),
+        }
+    }
 }
 
 impl From<Error> for BatchResult {
@@ -118,12 +161,18 @@ impl From<Error> for BatchResult {
 pub(super) struct Responder {
     pub(super) sender: oneshot::Sender<BatchResult>,
     pub(super) memory: Reservation,
-    pub(super) _queued: GaugeGuard,
+    pub(super) _queued: Option<GaugeGuard>,
     /// Counts the batches of one stream that the actor has not responded to.
     pub(super) in_flight: Option<Arc<()>>,
 }
 
 impl Responder {
+    /// For a part of the same requests, whose memory stays with this one.
+    pub(super) fn for_part(&mut self) -> (Self, oneshot::Receiver<BatchResult>) {
+        let (sender, receiver) = oneshot::channel();
+        (Self { sender, memory: self.memory.split(0), _queued: None, in_flight: None }, receiver)
+    }
+
     /// The caller may have gone, which is no concern of the actor's.
     pub(super) fn send(self, result: BatchResult) {
         self.sender.send(BatchResult { memory: Some(self.memory), ..result }).ok();

@@ -3,7 +3,9 @@
 //! At most one group is being committed, and writes gather in the next meanwhile. Each write builds
 //! on the latest version. A commit that finds the disk full is undone by dropping both groups.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use super::{
     Catalog,
@@ -90,21 +92,24 @@ impl CommitQueue {
         self.next.versions.get(name).or_else(|| self.committing.as_ref()?.versions.get(name))
     }
 
-    /// Makes `version` the latest, in place of one that took `replaced_bytes`, and responds once
-    /// it is on disk.
+    /// Takes out the latest version if no commit has it yet, so that it can be changed without a
+    /// copy. It must be [pushed](Self::push) again.
+    pub(super) fn take_from_next(&mut self, name: &SeriesName) -> Option<Stored> {
+        self.next.versions.get_mut(name)?.take()
+    }
+
+    /// Makes `version` the latest, in place of one that took `replaced_bytes`.
     pub(super) fn push(
         &mut self,
         name: SeriesName,
         version: Option<Stored>,
         replaced_bytes: usize,
         records: impl IntoIterator<Item = Record>,
-        waiter: Waiter,
     ) {
         let group = &mut self.next;
         group.growth_bytes +=
             version.as_ref().map_or(0, Stored::bytes) as isize - replaced_bytes as isize;
         group.versions.insert(name, version);
-        group.waiters.push(waiter);
         for record in records {
             if let Event::Changed(change) = &record.event {
                 group.has_changes = true;
@@ -118,6 +123,17 @@ impl CommitQueue {
     pub(super) fn respond_when_committed(&mut self, name: &SeriesName, waiter: Waiter) {
         let mut groups = std::iter::once(&mut self.next).chain(&mut self.committing);
         match groups.find(|group| group.versions.contains_key(name)) {
+            Some(group) => group.waiters.push(waiter),
+            None => waiter.responder.send(waiter.result),
+        }
+    }
+
+    /// Responds once all the writes so far are on disk, which may be now.
+    pub(super) fn respond_when_all_committed(&mut self, waiter: Waiter) {
+        match Some(&mut self.next)
+            .filter(|next| !next.records.is_empty())
+            .or(self.committing.as_mut())
+        {
             Some(group) => group.waiters.push(waiter),
             None => waiter.responder.send(waiter.result),
         }

@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 
 use super::{
     Catalog,
-    command::{BatchResult, Command, Mailbox, Responder, SingleWrite, StreamId, Write},
+    command::{BatchResult, Command, Mailbox, PutBatch, PutTarget, Responder, StreamId, Write},
     scheduler::INLINE_ITEMS,
 };
 use crate::{
@@ -60,26 +60,51 @@ impl Handle {
         StreamHandle { id, actor: self.clone() }
     }
 
-    /// Gives a result for each write. `memory` is what was reserved for all of them.
-    pub(crate) fn write(
+    /// Returns once what the requests changed is on disk.
+    pub(crate) async fn write(
         &self,
-        writes: Vec<SingleWrite>,
+        name: SeriesName,
+        options: SessionOptions,
+        requests: Vec<Request>,
+        memory: Reservation,
+    ) -> BatchResult {
+        let (sender, receiver) = oneshot::channel();
+        let target = PutTarget { name, options, on_create: None };
+        self.send(Command::Write(Write::Single(target, requests, self.responder(memory, sender))));
+        BatchResult::receive(receiver).await
+    }
+
+    /// Starts to store a batch. The future gives the readings that were refused, each with its
+    /// index, once the others are on disk.
+    pub(crate) fn put(
+        &self,
+        batch: &Arc<PutBatch>,
         mut memory: Reservation,
-    ) -> Vec<oneshot::Receiver<BatchResult>> {
-        // The actor starts a commit only between commands.
-        const WRITES_PER_COMMAND: usize = 256;
-        let (count, mut command, mut results) = (writes.len(), Vec::new(), Vec::new());
-        for write in writes {
+    ) -> impl Future<Output = Result<Vec<(usize, Error)>>> + use<> {
+        // Other clients' writes can come between two commands.
+        const SERIES_PER_COMMAND: usize = 512;
+        let count = batch.targets.len();
+        let receivers = (0..count).step_by(SERIES_PER_COMMAND).map(|start| {
             let (sender, receiver) = oneshot::channel();
-            results.push(receiver);
-            let is_last = results.len() == count;
-            let memory = memory.split(if is_last { memory.bytes() } else { 0 });
-            command.push(Write::Single(write, self.responder(memory, sender)));
-            if is_last || command.len() == WRITES_PER_COMMAND {
-                self.send(Command::Writes(std::mem::take(&mut command)));
+            let end = count.min(start + SERIES_PER_COMMAND);
+            let memory = memory.split(if end == count { memory.bytes() } else { 0 });
+            self.send(Command::Put(batch.clone(), start..end, self.responder(memory, sender)));
+            receiver
+        });
+        let receivers = Vec::from_iter(receivers);
+        async move {
+            let mut skipped = Vec::new();
+            for receiver in receivers {
+                let mut result = BatchResult::receive(receiver).await;
+                for (range, receiver) in std::mem::take(&mut result.deferred) {
+                    let part = BatchResult::receive(receiver).await;
+                    result.merge(range, part.skipped, part.error);
+                }
+                result.error.map_or(Ok(()), Err)?;
+                skipped.extend(result.skipped);
             }
+            Ok(skipped)
         }
-        results
     }
 
     /// Returns once the deletion is on disk.
@@ -154,7 +179,7 @@ impl Handle {
     }
 
     fn responder(&self, memory: Reservation, sender: oneshot::Sender<BatchResult>) -> Responder {
-        let _queued = GaugeGuard::new(&self.metrics.queue_bytes, memory.bytes());
+        let _queued = Some(GaugeGuard::new(&self.metrics.queue_bytes, memory.bytes()));
         Responder { sender, memory, _queued, in_flight: None }
     }
 }

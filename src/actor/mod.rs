@@ -18,7 +18,7 @@ mod writer;
 use std::sync::Arc;
 
 pub(crate) use catalog::Catalog;
-pub(crate) use command::{BatchResult, OnCreate, SingleWrite};
+pub(crate) use command::{BatchResult, OnCreate, PutBatch, PutTarget};
 pub(crate) use handle::{Handle, StreamHandle};
 use tokio::sync::mpsc;
 

@@ -11,7 +11,7 @@ use tokio::sync::Semaphore;
 
 use super::command::{Command, Mailbox, SeriesKey, Write, WriteJob};
 use crate::{
-    model::Request,
+    model::{Request, SeriesName},
     series::{Headroom, Series, Session},
 };
 
@@ -40,6 +40,10 @@ impl Scheduler {
 
     pub(super) fn compute(&self, job: impl FnOnce() + Send + 'static) {
         self.queries.spawn(job);
+    }
+
+    pub(super) fn is_blocked(&self, name: &SeriesName) -> bool {
+        !self.blocked.is_empty() && self.blocked.contains_key(&SeriesKey::Stored(name.clone()))
     }
 
     /// Gives `write` back if it may run now. Otherwise it waits until [`Self::unblock`].

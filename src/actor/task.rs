@@ -1,20 +1,25 @@
 //! The actor's loop: it applies each batch to the latest version of its series, and queues the
 //! result for a commit.
 
-use std::{collections::HashMap, panic, sync::Arc};
+use std::{ops::Range, panic, sync::Arc};
 
+use foldhash::HashMap;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::{
     Catalog,
-    command::{BatchResult, Command, Responder, SeriesKey, SingleWrite, StreamId, Write, WriteJob},
+    command::{
+        BatchResult, Command, PutBatch, PutTarget, Responder, SeriesKey, StreamId, Write, WriteJob,
+    },
     commit::{CommitOutcome, CommitQueue, Origin, Waiter},
     scheduler::Scheduler,
 };
 use crate::{
     budget::{Budget, Reservation},
     metrics::Metrics,
-    model::{Error, Event, Reason, Record, Request, Result, SeriesId, SeriesName},
+    model::{
+        Burst, Change, Error, Event, Place, Reason, Record, Request, Result, SeriesId, SeriesName,
+    },
     series::{Applied, Headroom, Series, Session, Stored},
 };
 
@@ -74,7 +79,7 @@ impl ActorTask {
         metrics: &Metrics,
     ) -> Self {
         metrics.series.set(catalog.len() as i64);
-        Self { catalog, commits, scheduler, streams: HashMap::new(), budget, stopping: false }
+        Self { catalog, commits, scheduler, streams: HashMap::default(), budget, stopping: false }
     }
 
     pub(super) async fn run(mut self, mut mailbox: UnboundedReceiver<Command>) -> Result<()> {
@@ -121,7 +126,7 @@ impl ActorTask {
                 }
             }
             Command::Write(write) => self.write(write),
-            Command::Writes(writes) => writes.into_iter().for_each(|write| self.write(write)),
+            Command::Put(batch, targets, responder) => self.put(&batch, targets, responder),
             Command::Read(read) => read(&self.catalog),
             Command::Compute(job) => self.scheduler.compute(job),
             Command::Applied(Ok(job)) => self.resume(*job),
@@ -143,7 +148,7 @@ impl ActorTask {
     fn write(&mut self, write: Write) {
         let key = |write: &Write| match write {
             Write::Batch(stream, ..) | Write::Detach(stream) => self.streams[stream].key.clone(),
-            Write::Single(SingleWrite { name, .. }, _) | Write::Delete(name, _) => {
+            Write::Single(PutTarget { name, .. }, ..) | Write::Delete(name, _) => {
                 SeriesKey::Stored(name.clone())
             }
         };
@@ -151,7 +156,9 @@ impl ActorTask {
             Some(Write::Batch(stream, requests, responder)) => {
                 self.start(stream, requests, responder)
             }
-            Some(Write::Single(write, responder)) => self.start_single(write, responder),
+            Some(Write::Single(target, requests, responder)) => {
+                self.start_single(target, requests, responder)
+            }
             Some(Write::Detach(stream)) => {
                 if let Some(private) = self.streams.remove(&stream).and_then(|it| it.private) {
                     self.scheduler.free(private);
@@ -163,18 +170,16 @@ impl ActorTask {
     }
 
     fn delete(&mut self, name: SeriesName, responder: Responder) {
-        let waiter = |result| Waiter { origin: Origin::Delete(name.clone()), responder, result };
-        let Some(stored) = self.commits.latest(&self.catalog, &name) else {
-            return self.commits.respond_when_committed(&name, waiter(name.not_found().into()));
+        let result = match self.commits.latest(&self.catalog, &name) {
+            Some(stored) => {
+                let record = Record { series: stored.id, event: Event::Deleted };
+                self.commits.push(name.clone(), None, stored.bytes(), [record]);
+                BatchResult::default()
+            }
+            None => name.not_found().into(),
         };
-        let record = Record { series: stored.id, event: Event::Deleted };
-        self.commits.push(
-            name.clone(),
-            None,
-            stored.bytes(),
-            [record],
-            waiter(BatchResult::default()),
-        );
+        let waiter = Waiter { origin: Origin::Delete(name.clone()), responder, result };
+        self.commits.respond_when_committed(&name, waiter);
     }
 
     fn start(&mut self, id: StreamId, requests: Vec<Request>, responder: Responder) {
@@ -203,17 +208,71 @@ impl ActorTask {
         self.apply(job, self.update_budget(), requests);
     }
 
-    fn start_single(&mut self, write: SingleWrite, responder: Responder) {
-        let SingleWrite { name, mut options, requests, on_create } = write;
-        let latest = self.commits.latest(&self.catalog, &name);
-        if let (None, Some(on_create)) = (latest, on_create) {
-            match on_create(options.metadata.as_deref()) {
-                Ok(metadata) => options.metadata = Some(metadata.into()),
-                Err(error) => return responder.send(error.into()),
+    fn start_single(&mut self, target: PutTarget, requests: Vec<Request>, responder: Responder) {
+        let latest = self.commits.latest(&self.catalog, &target.name);
+        let job = match target.session(latest.is_none()) {
+            Ok(session) => self.stored_job(target.name, latest, None, session, responder),
+            Err(error) => return responder.send(error.into()),
+        };
+        self.apply(job, self.update_budget(), requests);
+    }
+
+    /// Most series of a batch get a few readings, which cost less than a job and a response each
+    /// would. Those are applied here. A series that is new, blocked or slow gets a write of its own.
+    fn put(&mut self, batch: &PutBatch, targets: Range<usize>, mut responder: Responder) {
+        let (mut result, mut free_bytes) = (BatchResult::default(), self.update_budget());
+        for (target, range) in &batch.targets[targets] {
+            let (name, range) = (&target.name, range.clone());
+            let (times, readings) = (&batch.times[range.clone()], &batch.readings[range.clone()]);
+            let latest = self.commits.latest(&self.catalog, name);
+            let is_quick = |it: &&Stored| {
+                !self.scheduler.is_blocked(name) && !Session::is_slow_put(&it.series, times)
+            };
+            let Some(mut version) = latest.filter(is_quick).cloned() else {
+                let burst = Burst {
+                    readings: readings.into(),
+                    place: Place::At(times.into()),
+                    ..Burst::default()
+                };
+                let (part, receiver) = responder.for_part();
+                result.deferred.push((range, receiver));
+                self.write(Write::Single(target.clone(), vec![Request::Burst(burst.into())], part));
+                free_bytes = self.update_budget();
+                continue;
+            };
+            let (was_next, base_bytes) =
+                (self.commits.take_from_next(name).is_some(), version.bytes());
+            let headroom = Headroom { series_bytes: version.series.heap_bytes() + free_bytes };
+            let applied = Session::new(target.options.clone()).put(
+                &mut version.series,
+                version.id,
+                headroom,
+                times,
+                readings,
+            );
+            result.merge(range, applied.skipped, applied.error);
+            if was_next || !applied.changes.is_empty() {
+                free_bytes = (free_bytes + base_bytes).saturating_sub(version.bytes());
+                self.push(version, Some(base_bytes), applied.changes);
             }
         }
-        let job = self.stored_job(name, latest, None, Session::new(options), responder);
-        self.apply(job, self.update_budget(), requests);
+        self.commits.respond_when_all_committed(Waiter {
+            origin: Origin::Batch(None),
+            responder,
+            result,
+        });
+    }
+
+    /// Makes `version` the latest. Without `base_bytes`, those of the one before, the series is new.
+    fn push(&mut self, version: Stored, base_bytes: Option<usize>, changes: Vec<Change>) {
+        let (name, series) = (version.name.clone(), version.id);
+        if version.series.lacks_summaries() {
+            self.scheduler.summarize(&SeriesKey::Stored(name.clone()), &version.series);
+        }
+        let created = base_bytes.is_none().then(|| Event::Created(name.clone()));
+        let events = created.into_iter().chain(changes.into_iter().map(Event::Changed));
+        let records = events.map(|event| Record { series, event });
+        self.commits.push(name, Some(version), base_bytes.unwrap_or(0), records);
     }
 
     fn stored_job(
@@ -255,7 +314,6 @@ impl ActorTask {
         let WriteJob { key, series, base_bytes, mut responder, .. } = job;
         let Applied { replies, changes, skipped, snapshot_bytes, error } = job.applied;
         responder.memory.resize(responder.memory.bytes() + snapshot_bytes);
-        self.scheduler.summarize(&key, &series);
         if let Some(stream) = job.stream {
             let stream = self.streams.get_mut(&stream).expect("a detach waits for the job");
             stream.session = error.is_none().then_some(job.session);
@@ -263,21 +321,18 @@ impl ActorTask {
             if job.id.is_none() {
                 stream.private_memory.resize(series.heap_bytes());
                 stream.private = Some(series.clone());
+                self.scheduler.summarize(&key, &series);
             }
         }
-        let result = BatchResult { replies, skipped, error, memory: None };
+        let result = BatchResult { replies, skipped, error, ..BatchResult::default() };
         let (SeriesKey::Stored(name), Some(id)) = (key, job.id) else {
             return responder.send(result);
         };
         let waiter = Waiter { origin: Origin::Batch(job.stream), responder, result };
-        if changes.is_empty() {
-            return self.commits.respond_when_committed(&name, waiter);
+        if !changes.is_empty() {
+            self.push(Stored { name: name.clone(), id, series }, base_bytes, changes);
         }
-        let created = base_bytes.is_none().then(|| Event::Created(name.clone()));
-        let events = created.into_iter().chain(changes.into_iter().map(Event::Changed));
-        let records = events.map(|event| Record { series: id, event });
-        let version = Stored { name: name.clone(), id, series };
-        self.commits.push(name, Some(version), base_bytes.unwrap_or(0), records, waiter);
+        self.commits.respond_when_committed(&name, waiter);
     }
 
     fn finish_commit(&mut self, result: Result<()>) {

@@ -18,19 +18,20 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Api, Caller};
 use crate::{
-    actor::{BatchResult, OnCreate, SingleWrite},
+    actor::{OnCreate, PutBatch, PutTarget},
+    allocator::Reuse,
     budget::{MemoryClass, Reservation},
     metrics::GaugeGuard,
     model::{
-        Burst, Declaration, Error, IngestAck, IngestBatch, Metadata, OnConflict, Place, Reading,
-        Reason, Rejection, Request, Result, SeriesName, SessionOptions, Time, limits, quoted,
+        Declaration, Error, IngestAck, IngestBatch, Metadata, OnConflict, Reading, Reason,
+        Rejection, Result, SessionOptions, Time, limits, quoted,
     },
 };
 
 /// A stream is not read while it has this many readings that the actor has not been given.
-const BUFFERED_READINGS: usize = 1 << 17;
-/// Batches of one stream that wait for the actor or the disk. Readings collect meanwhile.
-const BATCHES_IN_FLIGHT: usize = 2;
+const BUFFERED_READINGS: u64 = 1 << 18;
+/// A batch of more series than this frees enough memory to be worth keeping for the next one.
+const MANY_SERIES: usize = 256;
 /// What a declared series counts for in the memory budget.
 const DECLARED_BYTES: usize = 512;
 
@@ -38,22 +39,30 @@ const DECLARED_BYTES: usize = 512;
 pub(crate) struct Ingester {
     api: Api,
     caller: Caller,
-    series: Vec<SeriesBuffer>,
-    /// The indexes of the series that have readings.
+    series: Vec<DeclaredSeries>,
+    /// The indexes of the series that have buffered readings.
     touched: Vec<usize>,
+    buffer: Vec<BufferedReading>,
     refused: Vec<Rejection>,
     /// The latest stamp that is taken.
     horizon: Timestamp,
     memory: Reservation,
 }
 
-struct SeriesBuffer {
+struct DeclaredSeries {
     /// With an error, the name as it is shown.
-    target: Result<(SeriesName, SessionOptions), (Arc<str>, Error)>,
-    on_create: Option<OnCreate>,
-    numbers: Vec<u64>,
-    times: Vec<Time>,
-    readings: Vec<Reading>,
+    target: Result<PutTarget, (Arc<str>, Error)>,
+    buffered: usize,
+}
+
+/// How to create a series whose sender did not ask for one.
+pub(crate) struct Defaults(OnCreate);
+
+struct BufferedReading {
+    number: u64,
+    series: usize,
+    time: Time,
+    reading: Reading,
 }
 
 impl Ingester {
@@ -63,6 +72,7 @@ impl Ingester {
             caller: caller.clone(),
             series: Vec::new(),
             touched: Vec::new(),
+            buffer: Vec::new(),
             refused: Vec::new(),
             horizon: horizon(),
             memory: caller.account().empty(MemoryClass::Retained),
@@ -79,31 +89,39 @@ impl Ingester {
             let metadata = Some(metadata?).filter(|it| *it != Metadata::default()).map(Arc::new);
             let on_conflict = if replace { OnConflict::Replace } else { OnConflict::Skip };
             let options = SessionOptions { metadata, on_conflict, author: self.caller.author() };
-            self.caller.check_write(&name, &options).map(|()| (name, options))
+            self.caller.check_write(&name, &options).map(|()| PutTarget {
+                name,
+                options,
+                on_create: None,
+            })
         });
         let target = target.map_err(|error| (shortened(&name), error));
-        let (numbers, times, readings) = Default::default();
-        self.series.push(SeriesBuffer { target, on_create: None, numbers, times, readings });
+        self.series.push(DeclaredSeries { target, buffered: 0 });
         Ok(index)
     }
 
     /// As [`Self::declare`], for a sender that names its series but does not choose how they are
-    /// written. They are corrected if the caller may, and only so many of them may be new. A new
-    /// one takes from `defaults` what `metadata` leaves out.
+    /// written. They are corrected if the caller may.
     pub(crate) fn declare_implied(
         &mut self,
         name: String,
         metadata: Result<Metadata>,
-        defaults: impl Fn() -> Metadata + Send + Sync + 'static,
+        defaults: &Defaults,
     ) -> Result<usize> {
         let replace = self.caller.may_correct(&name);
         let index = self.declare(Declaration { name, metadata, replace })?;
-        let caller = self.caller.clone();
-        self.series[index].on_create = Some(Arc::new(move |declared: Option<&Metadata>| {
-            caller.count_new_series()?;
-            Ok(declared.cloned().unwrap_or_default().or(&defaults()))
-        }));
+        self.series[index].target.iter_mut().for_each(|it| it.on_create = Some(defaults.0.clone()));
         Ok(index)
+    }
+
+    /// A new series then takes from `metadata` what its declaration leaves out, and counts among
+    /// those that the caller may create.
+    pub(crate) fn defaults(&self, metadata: Metadata) -> Defaults {
+        let caller = self.caller.clone();
+        Defaults(Arc::new(move |declared: Option<&Metadata>| {
+            caller.count_new_series()?;
+            Ok(declared.cloned().unwrap_or_default().or(&metadata))
+        }))
     }
 
     /// `number` comes back if the reading is refused. `time` is `None` if it was out of range.
@@ -115,8 +133,8 @@ impl Ingester {
         time: Option<Time>,
         reading: Result<Reading>,
     ) {
-        let buffer = &mut self.series[index];
-        let checked = match (&buffer.target, time, reading) {
+        let declared = &mut self.series[index];
+        let checked = match (&declared.target, time, reading) {
             (Err((_, error)), ..) => Err(error.clone()),
             (_, _, Err(error)) => Err(error),
             (_, None, _) => Err(Time::out_of_range()),
@@ -126,16 +144,20 @@ impl Ingester {
         };
         match checked {
             Ok((time, reading)) => {
-                if buffer.times.is_empty() {
+                if declared.buffered == 0 {
                     self.touched.push(index);
                 }
-                buffer.numbers.push(number);
-                buffer.times.push(time);
-                buffer.readings.push(reading.unless_sentinel());
+                declared.buffered += 1;
+                self.buffer.push(BufferedReading {
+                    number,
+                    series: index,
+                    time,
+                    reading: reading.unless_sentinel(),
+                });
             }
             Err(error) => {
-                let series = match &buffer.target {
-                    Ok((name, _)) => name.clone().into(),
+                let series = match &declared.target {
+                    Ok(target) => target.name.clone().into(),
                     Err((name, _)) => name.clone(),
                 };
                 self.refused.push(Rejection { number, series, time, error });
@@ -146,42 +168,24 @@ impl Ingester {
     /// Starts to store the readings so far. The future gives those that were refused, in order, once
     /// the others are on disk. After its error, which may pass, any of them may be stored or not.
     pub(crate) fn flush(&mut self) -> impl Future<Output = Result<Vec<Rejection>>> + use<> {
-        let (mut writes, mut sent) = (Vec::new(), Vec::new());
-        for index in self.touched.drain(..) {
-            let buffer = &mut self.series[index];
-            let Ok((name, options)) = buffer.target.clone() else { continue };
-            let (times, readings) =
-                (take_alike(&mut buffer.times), take_alike(&mut buffer.readings));
-            sent.push((name.clone(), take_alike(&mut buffer.numbers), times.clone()));
-            let burst = Burst { readings, place: Place::At(times), ..Burst::default() };
-            let (requests, on_create) =
-                (vec![Request::Burst(burst.into())], buffer.on_create.clone());
-            writes.push(SingleWrite { name, options, requests, on_create });
+        let (batch, numbers) = self.take_batch();
+        if batch.targets.len() > MANY_SERIES {
+            Reuse::for_a_moment();
         }
-        let results = self.api.actor.write(writes, self.caller.take_request_memory());
+        let skipped = self.api.actor.put(&batch, self.caller.take_request_memory());
         let (api, caller, mut refused) =
             (self.api.clone(), self.caller.clone(), std::mem::take(&mut self.refused));
         async move {
-            for (result, (name, numbers, times)) in results.into_iter().zip(sent) {
-                let reject = |at: usize, error: Error| Rejection {
+            refused.extend(skipped.await?.into_iter().map(|(at, error)| {
+                let (target, _) =
+                    &batch.targets[batch.targets.partition_point(|it| it.1.end <= at)];
+                Rejection {
                     number: numbers[at],
-                    series: name.clone().into(),
-                    time: Some(times[at]),
+                    series: target.name.clone().into(),
+                    time: Some(batch.times[at]),
                     error,
-                };
-                match BatchResult::receive(result).await {
-                    BatchResult { error: Some(error), .. } if error.reason().is_transient() => {
-                        return Err(error.without_request());
-                    }
-                    BatchResult { error: Some(error), .. } => {
-                        let error = error.without_item().without_request();
-                        refused.extend((0..times.len()).map(|at| reject(at, error.clone())));
-                    }
-                    BatchResult { skipped, .. } => {
-                        refused.extend(skipped.into_iter().map(|(at, error)| reject(at, error)));
-                    }
                 }
-            }
+            }));
             refused.sort_by_key(|rejection| rejection.number);
             if let Some(Rejection { series, error, .. }) = refused.first() {
                 let message = format!(
@@ -194,11 +198,27 @@ impl Ingester {
             Ok(refused)
         }
     }
-}
 
-/// Leaves room for as many items again, since a series' next batch is likely to be as long.
-fn take_alike<T>(items: &mut Vec<T>) -> Vec<T> {
-    std::mem::replace(items, Vec::with_capacity(items.len().min(8)))
+    /// The buffered readings by series, each series' in their order, and their numbers.
+    fn take_batch(&mut self) -> (Arc<PutBatch>, Vec<u64>) {
+        let (mut targets, mut end) = (Vec::with_capacity(self.touched.len()), 0);
+        // A counting sort, in which `buffered` becomes the place of the series' next reading.
+        for &index in &self.touched {
+            let declared = &mut self.series[index];
+            let range = end..end + declared.buffered;
+            (declared.buffered, end) = (range.start, range.end);
+            targets.extend(declared.target.iter().map(|target| (target.clone(), range.clone())));
+        }
+        let (mut times, mut readings, mut numbers) =
+            (vec![Time::MIN; end], vec![Reading::MISSING; end], vec![0; end]);
+        for it in std::mem::take(&mut self.buffer) {
+            let at = &mut self.series[it.series].buffered;
+            (times[*at], readings[*at], numbers[*at]) = (it.time, it.reading, it.number);
+            *at += 1;
+        }
+        self.touched.drain(..).for_each(|index| self.series[index].buffered = 0);
+        (Arc::new(PutBatch { targets, times, readings }), numbers)
+    }
 }
 
 fn shortened(name: &str) -> Arc<str> {
@@ -260,7 +280,7 @@ impl<S: Stream<Item = Result<IngestBatch>>> GatewayStream<S> {
     fn poll_ack(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<IngestAck>>> {
         loop {
             while self.ending.is_none()
-                && self.reading_count - self.flushed_count < BUFFERED_READINGS as u64
+                && self.reading_count - self.flushed_count < BUFFERED_READINGS
                 && let Poll::Ready(batch) = self.batches.poll_next_unpin(context)
             {
                 self.ending = match batch.map(|batch| self.take(batch?)) {
@@ -270,8 +290,10 @@ impl<S: Stream<Item = Result<IngestBatch>>> GatewayStream<S> {
                 };
                 self.request_count += 1;
             }
-            if self.reading_count == self.flushed_count || self.in_flight.len() == BATCHES_IN_FLIGHT
-            {
+            // While one batch is under way the next grows, since a larger one costs less a reading.
+            let least =
+                [1, BUFFERED_READINGS].get(self.in_flight.len()).copied().unwrap_or(u64::MAX);
+            if self.reading_count - self.flushed_count < least {
                 break;
             }
             let reading_count = self.reading_count;

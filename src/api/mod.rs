@@ -17,7 +17,7 @@ pub(crate) use assessment::EncodedLen;
 pub(crate) use auth::{Authenticator, Principal};
 pub(crate) use caller::Caller;
 pub(crate) use counts::Readings;
-pub(crate) use ingest::Ingester;
+pub(crate) use ingest::{Defaults, Ingester};
 pub(crate) use tokens::TokenFile;
 use tokio_util::sync::CancellationToken;
 

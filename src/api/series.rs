@@ -6,7 +6,7 @@ use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 
 use super::{Api, Caller, tokens::Right};
 use crate::{
-    actor::{BatchResult, SingleWrite},
+    actor::BatchResult,
     model::{
         Burst, Error, Extent, Open, Pattern, Reason, Reply, Request, Result, SeriesInfo,
         SeriesName, SeriesSlice, SessionOptions, limits, quoted,
@@ -119,9 +119,7 @@ impl Api {
         requests: Vec<Request>,
     ) -> BatchResult {
         let options = SessionOptions { author: caller.author(), ..options };
-        let write = SingleWrite { name, options, requests, on_create: None };
-        BatchResult::receive(self.actor.write(vec![write], caller.take_request_memory()).remove(0))
-            .await
+        self.actor.write(name, options, requests, caller.take_request_memory()).await
     }
 
     /// The committed version of a series.

@@ -1,12 +1,12 @@
 //! `POST /write` and `POST /api/v2/write`.
 
-use std::collections::{HashMap, hash_map::Entry};
+use std::{borrow::Cow, collections::hash_map::Entry};
 
 use axum::{
     body::Body,
     extract::{Request, State},
 };
-use foldhash::fast::RandomState;
+use foldhash::HashMap;
 use futures_util::TryStreamExt;
 use http::{StatusCode, header::CONTENT_ENCODING, request::Parts};
 use jiff::Timestamp;
@@ -14,11 +14,11 @@ use jiff::Timestamp;
 use super::{
     HttpError, HttpState,
     line::{PointKey, PointReader, unescape},
-    mapping::{Destination, Mapping, pollutant_of},
+    mapping::{Mapping, pollutant_of},
     parameter,
 };
 use crate::{
-    api::{Caller, Ingester},
+    api::{Caller, Defaults, Ingester},
     budget::{MemoryClass, Reservation},
     model::{Error, Metadata, Reason, Result, Time, limits, quoted},
     wire::{gunzip, invalid, without_stalling},
@@ -138,7 +138,8 @@ fn add_lines(
 ) -> Result<LineFaults> {
     let (mut points, mut faults) = (PointReader::new(body), LineFaults::default());
     // For each key and field as they were written, the series' index unless it is dropped.
-    let mut indexes: HashMap<(&[u8], &[u8]), Option<usize>, RandomState> = HashMap::default();
+    let mut indexes: HashMap<(&[u8], &[u8]), Option<usize>> = HashMap::default();
+    let mut defaults: HashMap<&[u8], Defaults> = HashMap::default();
     let now = Timestamp::now().as_nanosecond();
     while let Some((line, point)) = points.next() {
         let mut fault = point.as_ref().err().copied();
@@ -150,11 +151,17 @@ fn add_lines(
             for (field, value) in point.fields.drain(..) {
                 let index = match indexes.entry((point.key, field)) {
                     Entry::Occupied(entry) => *entry.get(),
-                    Entry::Vacant(entry) => match destination(point.key, field, mapping) {
-                        Ok(found) => {
-                            let declared = found.map(|(to, defaults)| {
-                                ingester.declare_implied(to.name, to.metadata, defaults)
+                    Entry::Vacant(entry) => match parse_names(point.key, field) {
+                        Ok((key, name)) => {
+                            let defaults = defaults.entry(field).or_insert_with(|| {
+                                ingester.defaults(Metadata {
+                                    pollutant: pollutant_of(&name),
+                                    ..Metadata::default()
+                                })
                             });
+                            let destination = mapping.destination(&key, &name);
+                            let declared = destination
+                                .map(|to| ingester.declare_implied(to.name, to.metadata, defaults));
                             *entry.insert(declared.transpose()?)
                         }
                         Err(cause) => {
@@ -176,15 +183,12 @@ fn add_lines(
     Ok(faults)
 }
 
-/// With it comes what to take a new series for, where the mapping does not say.
-fn destination(
-    key: &[u8],
-    field: &[u8],
-    mapping: &Mapping,
-) -> Result<Option<(Destination, impl Fn() -> Metadata + use<>)>, &'static str> {
-    let field = unescape(str::from_utf8(field).map_err(|_| "the line is not UTF-8")?).into_owned();
-    let found = mapping.destination(&PointKey::parse(key)?, &field);
-    Ok(found.map(|found| {
-        (found, move || Metadata { pollutant: pollutant_of(&field), ..Metadata::default() })
-    }))
+fn parse_names<'a>(
+    key: &'a [u8],
+    field: &'a [u8],
+) -> Result<(PointKey<'a>, Cow<'a, str>), &'static str> {
+    Ok((
+        PointKey::parse(key)?,
+        unescape(str::from_utf8(field).map_err(|_| "the line is not UTF-8")?),
+    ))
 }

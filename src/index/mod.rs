@@ -31,11 +31,24 @@ pub(crate) const MISSING: i64 = i64::MIN;
 /// The tail becomes a leaf when it reaches this length.
 const TAIL_VALUES: usize = 256;
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(crate) struct Index {
     /// Absent while all fits the tail, which keeps a short series small.
     spine: Option<Arc<Spine>>,
     tail: Vec<i64>,
+}
+
+impl Clone for Index {
+    fn clone(&self) -> Self {
+        Self { spine: self.spine.clone(), tail: copy_tail(&self.tail) }
+    }
+}
+
+/// A copy is made to be added to. With a little room it need not be copied again at once.
+pub(crate) fn copy_tail(tail: &[i64]) -> Vec<i64> {
+    let mut copy = Vec::with_capacity(tail.len() + tail.len().min(32));
+    copy.extend_from_slice(tail);
+    copy
 }
 
 /// The values in a range that are not missing: how many, and their sum.

@@ -54,6 +54,9 @@ impl Series {
         skipped: &mut Vec<(usize, Error)>,
         corrected: &mut Vec<Time>,
     ) -> Result<(Vec<Time>, Vec<Reading>)> {
+        if times.is_sorted_by(|a, b| a < b) && self.count_before(times[0].nanos()) == self.len() {
+            return Ok((times.to_vec(), readings.to_vec()));
+        }
         let mut order: Vec<usize> = (0..times.len()).collect();
         order.sort_by_key(|&at| times[at]);
         let mut new = (Vec::with_capacity(times.len()), Vec::with_capacity(times.len()));

@@ -52,20 +52,45 @@ impl Session {
 
     /// Whether `requests` may take more than about a millisecond on `series`.
     pub(crate) fn is_slow(series: &Series, requests: &[Request]) -> bool {
-        let is_sealed = |it: &Series, time: Time| it.count_before(time.nanos()) < it.index.sealed();
-        let raw = series.annotations().map(|it| &it.raw);
-        let rebuilds =
-            |&time: &Time| is_sealed(series, time) || raw.is_some_and(|raw| is_sealed(raw, time));
-        let is_late = |request: &Request| match request {
-            Request::Measurement(_, Place::At(time)) => rebuilds(time),
+        let is_slow = |request: &Request| match request {
+            Request::Measurement(_, Place::At(time)) => Self::is_slow_put(series, &[*time]),
             Request::Burst(burst) => {
-                matches!(&burst.place, Place::At(at) if at.iter().any(rebuilds))
+                matches!(&burst.place, Place::At(at) if Self::is_slow_put(series, at))
             }
             Request::Upkeep(_) => true,
             _ => false,
         };
         requests.iter().map(Request::reading_count).sum::<usize>() > QUICK_READINGS
-            || (series.timing.is_some() && requests.iter().any(is_late))
+            || (series.timing.is_some() && requests.iter().any(is_slow))
+    }
+
+    /// The same for readings at `times`. One that is late enough rebuilds a leaf of the index.
+    pub(crate) fn is_slow_put(series: &Series, times: &[Time]) -> bool {
+        let Some(earliest) = times.iter().min() else { return false };
+        let rebuilds = |it: &Series| it.count_before(earliest.nanos()) < it.index.sealed();
+        times.len() > QUICK_READINGS
+            || rebuilds(series)
+            || series.annotations().is_some_and(|it| rebuilds(&it.raw))
+    }
+
+    /// As [`Self::apply`] for one burst of timed readings, without its ack.
+    pub(crate) fn put(
+        &mut self,
+        series: &mut Arc<Series>,
+        id: SeriesId,
+        headroom: Headroom,
+        times: &[Time],
+        readings: &[Reading],
+    ) -> Applied {
+        let mut transaction = Transaction {
+            session: self,
+            series,
+            id: Some(id),
+            headroom,
+            applied: Applied::default(),
+        };
+        let error = transaction.put(times, readings).err();
+        Applied { error, ..transaction.applied }
     }
 
     /// Whether `requests` are all queries, and none of them names a position past `series`.

@@ -2,16 +2,22 @@
 
 use std::{ops::Range, sync::Arc};
 
-use crate::index::{Edit, edited};
+use crate::index::{Edit, copy_tail, edited};
 
 const TAIL_TIMES: usize = 128;
 const BLOCK_TIMES: usize = 4_096;
 
 /// Times are nanoseconds. Like the index, it shares all but a short tail between clones.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct TimeColumn {
     sealed: Arc<Sealed>,
     tail: Vec<i64>,
+}
+
+impl Clone for TimeColumn {
+    fn clone(&self) -> Self {
+        Self { sealed: self.sealed.clone(), tail: copy_tail(&self.tail) }
+    }
 }
 
 #[derive(Clone, Default)]
@@ -126,6 +132,9 @@ impl TimeColumn {
 
     /// How many times are before `time`: the position that it has, or would get.
     pub(super) fn count_before(&self, time: i64) -> usize {
+        if self.tail.last().is_some_and(|&last| last < time) {
+            return self.sealed.len + self.tail.len();
+        }
         if self.tail.first().is_some_and(|&first| first < time) {
             return self.sealed.len + self.tail.partition_point(|&other| other < time);
         }
