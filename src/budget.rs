@@ -29,6 +29,7 @@ pub(crate) struct Budget {
     series_limit: usize,
     usage: Mutex<Usage>,
     released: Notify,
+    replaced: AtomicUsize,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -48,6 +49,7 @@ impl Budget {
             series_limit: (total_bytes / 3 * 2).saturating_sub(16 << 20),
             usage: Mutex::default(),
             released: Notify::new(),
+            replaced: AtomicUsize::new(0),
         })
     }
 
@@ -77,6 +79,12 @@ impl Budget {
         // What they leave free lets a call start, such as one that deletes a series.
         let free = self.free(&usage).saturating_sub(self.capacity / 32);
         free.min(self.series_limit.saturating_sub(bytes))
+    }
+
+    /// Adds to, and returns, the running total of the memory that corrections and deletions have
+    /// replaced. An older snapshot may keep that much alive.
+    pub(crate) fn add_replaced(&self, bytes: usize) -> usize {
+        self.replaced.fetch_add(bytes, Relaxed).wrapping_add(bytes)
     }
 
     /// Series past their limit, as after a restart with less memory, do not stop the calls.

@@ -14,9 +14,9 @@ use crate::{
     series::{Applied, Headroom, Replies, Series, Session},
 };
 
-pub(super) type Mailbox = mpsc::UnboundedSender<Command>;
+pub(super) type Mailbox = mpsc::UnboundedSender<ActorCommand>;
 
-pub(super) enum Command {
+pub(super) enum ActorCommand {
     /// Starts a stream. Without a name it has a private series, which grows the reservation.
     Attach(StreamId, Option<SeriesName>, SessionOptions, Reservation),
     Write(Write),

@@ -9,7 +9,9 @@ use tokio::sync::oneshot;
 
 use super::{
     Catalog,
-    command::{BatchResult, Command, Mailbox, PutBatch, PutTarget, Responder, StreamId, Write},
+    command::{
+        ActorCommand, BatchResult, Mailbox, PutBatch, PutTarget, Responder, StreamId, Write,
+    },
     scheduler::INLINE_ITEMS,
 };
 use crate::{
@@ -38,13 +40,13 @@ impl Handle {
     }
 
     /// If the actor is gone the command is dropped, and with it the sender of its result.
-    fn send(&self, command: Command) {
+    fn send(&self, command: ActorCommand) {
         self.mailbox.send(command).ok();
     }
 
     /// Makes the actor commit what it has, close the store and end.
     pub(crate) fn stop(&self) {
-        self.send(Command::Stop);
+        self.send(ActorCommand::Stop);
     }
 
     /// Starts a stream on a stored series, or without a name, on a private one.
@@ -56,7 +58,7 @@ impl Handle {
     ) -> StreamHandle {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let id = StreamId(NEXT_ID.fetch_add(1, Ordering::Relaxed));
-        self.send(Command::Attach(id, series, options, account.empty(MemoryClass::Retained)));
+        self.send(ActorCommand::Attach(id, series, options, account.empty(MemoryClass::Retained)));
         StreamHandle { id, actor: self.clone() }
     }
 
@@ -70,7 +72,11 @@ impl Handle {
     ) -> BatchResult {
         let (sender, receiver) = oneshot::channel();
         let target = PutTarget { name, options, on_create: None };
-        self.send(Command::Write(Write::Single(target, requests, self.responder(memory, sender))));
+        self.send(ActorCommand::Write(Write::Single(
+            target,
+            requests,
+            self.responder(memory, sender),
+        )));
         BatchResult::receive(receiver).await
     }
 
@@ -88,7 +94,7 @@ impl Handle {
             let (sender, receiver) = oneshot::channel();
             let end = count.min(start + SERIES_PER_COMMAND);
             let memory = memory.split(if end == count { memory.bytes() } else { 0 });
-            self.send(Command::Put(batch.clone(), start..end, self.responder(memory, sender)));
+            self.send(ActorCommand::Put(batch.clone(), start..end, self.responder(memory, sender)));
             receiver
         });
         let receivers = Vec::from_iter(receivers);
@@ -110,7 +116,7 @@ impl Handle {
     /// Returns once the deletion is on disk.
     pub(crate) async fn delete(&self, series: SeriesName, memory: Reservation) -> Result<()> {
         let (sender, receiver) = oneshot::channel();
-        self.send(Command::Write(Write::Delete(series, self.responder(memory, sender))));
+        self.send(ActorCommand::Write(Write::Delete(series, self.responder(memory, sender))));
         BatchResult::receive(receiver).await.error.map_or(Ok(()), Err)
     }
 
@@ -156,7 +162,7 @@ impl Handle {
         if items <= INLINE_ITEMS {
             job()
         } else {
-            self.send(Command::Compute(Box::new(job)))
+            self.send(ActorCommand::Compute(Box::new(job)))
         }
         let mailbox = self.mailbox.clone();
         async move {
@@ -174,7 +180,7 @@ impl Handle {
         read: impl FnOnce(&Catalog) -> T + Send + 'static,
     ) -> Result<T> {
         let (sender, receiver) = oneshot::channel();
-        self.send(Command::Read(Box::new(move |catalog| drop(sender.send(read(catalog))))));
+        self.send(ActorCommand::Read(Box::new(move |catalog| drop(sender.send(read(catalog))))));
         receiver.await.map_err(|_| Error::stopping())
     }
 
@@ -193,13 +199,13 @@ impl StreamHandle {
         sender: oneshot::Sender<BatchResult>,
     ) {
         let responder = self.actor.responder(memory, sender);
-        self.actor.send(Command::Write(Write::Batch(self.id, requests, responder)));
+        self.actor.send(ActorCommand::Write(Write::Batch(self.id, requests, responder)));
     }
 }
 
 impl Drop for StreamHandle {
     fn drop(&mut self) {
-        self.actor.send(Command::Write(Write::Detach(self.id)));
+        self.actor.send(ActorCommand::Write(Write::Detach(self.id)));
     }
 }
 

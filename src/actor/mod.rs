@@ -26,7 +26,7 @@ use crate::{budget::Budget, metrics::Metrics, model::Result, store::Store};
 
 /// An actor that has not started. Commands wait for it.
 pub(crate) struct Actor {
-    commands: mpsc::UnboundedReceiver<command::Command>,
+    commands: mpsc::UnboundedReceiver<command::ActorCommand>,
     mailbox: command::Mailbox,
     budget: Arc<Budget>,
     metrics: Arc<Metrics>,

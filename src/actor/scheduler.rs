@@ -9,7 +9,7 @@ use std::{
 
 use tokio::sync::Semaphore;
 
-use super::command::{Command, Mailbox, SeriesKey, Write, WriteJob};
+use super::command::{ActorCommand, Mailbox, SeriesKey, Write, WriteJob};
 use crate::{
     model::{Request, SeriesName},
     series::{Headroom, Series, Session},
@@ -62,7 +62,7 @@ impl Scheduler {
     }
 
     /// Returns a quick job, done. A slow one blocks its series, and comes back as
-    /// [`Command::Applied`].
+    /// [`ActorCommand::Applied`].
     pub(super) fn apply(
         &mut self,
         job: WriteJob,
@@ -75,7 +75,7 @@ impl Scheduler {
         self.blocked.insert(job.key.clone(), VecDeque::new());
         let (mailbox, run) = (self.mailbox.clone(), move || Box::new(job.run(headroom, requests)));
         self.writes.spawn(move || {
-            mailbox.send(Command::Applied(panic::catch_unwind(AssertUnwindSafe(run)))).ok();
+            mailbox.send(ActorCommand::Applied(panic::catch_unwind(AssertUnwindSafe(run)))).ok();
         });
         None
     }
@@ -85,14 +85,14 @@ impl Scheduler {
         self.blocked.remove(key).unwrap_or_default()
     }
 
-    /// Has the summaries that a series lacks built in the background. [`Command::Summarized`]
+    /// Has the summaries that a series lacks built in the background. [`ActorCommand::Summarized`]
     /// tells when that is done.
     pub(super) fn summarize(&mut self, key: &SeriesKey, series: &Arc<Series>) {
         if series.lacks_summaries() && self.summarizing.insert(key.clone()) {
             let (key, series, mailbox) = (key.clone(), series.clone(), self.mailbox.clone());
             self.background.spawn(move || {
                 series.summarize();
-                mailbox.send(Command::Summarized(key)).ok();
+                mailbox.send(ActorCommand::Summarized(key)).ok();
             });
         }
     }

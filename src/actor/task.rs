@@ -9,7 +9,8 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use super::{
     Catalog,
     command::{
-        BatchResult, Command, PutBatch, PutTarget, Responder, SeriesKey, StreamId, Write, WriteJob,
+        ActorCommand, BatchResult, PutBatch, PutTarget, Responder, SeriesKey, StreamId, Write,
+        WriteJob,
     },
     commit::{CommitOutcome, CommitQueue, Origin, Waiter},
     scheduler::Scheduler,
@@ -82,7 +83,7 @@ impl ActorTask {
         Self { catalog, commits, scheduler, streams: HashMap::default(), budget, stopping: false }
     }
 
-    pub(super) async fn run(mut self, mut mailbox: UnboundedReceiver<Command>) -> Result<()> {
+    pub(super) async fn run(mut self, mut mailbox: UnboundedReceiver<ActorCommand>) -> Result<()> {
         for stored in self.catalog.iter() {
             self.scheduler.summarize(&SeriesKey::Stored(stored.name.clone()), &stored.series);
         }
@@ -103,9 +104,9 @@ impl ActorTask {
     }
 
     /// Returns how the actor ends, if it does.
-    fn handle(&mut self, command: Command) -> Option<Result<()>> {
+    fn handle(&mut self, command: ActorCommand) -> Option<Result<()>> {
         match command {
-            Command::Attach(id, name, options, private_memory) => {
+            ActorCommand::Attach(id, name, options, private_memory) => {
                 let stream = StreamState {
                     key: name.map_or(SeriesKey::Private(id), SeriesKey::Stored),
                     session: Some(Session::new(options)),
@@ -116,7 +117,7 @@ impl ActorTask {
                 };
                 self.streams.insert(id, stream);
             }
-            Command::Write(Write::Batch(id, mut requests, mut responder)) => {
+            ActorCommand::Write(Write::Batch(id, mut requests, mut responder)) => {
                 let stream = self.streams.get_mut(&id).expect("a stream attaches first");
                 if let Some(result) = stream.read_committed(&self.catalog, &mut requests) {
                     responder.send(result);
@@ -125,16 +126,16 @@ impl ActorTask {
                     self.write(Write::Batch(id, requests, responder));
                 }
             }
-            Command::Write(write) => self.write(write),
-            Command::Put(batch, targets, responder) => self.put(&batch, targets, responder),
-            Command::Read(read) => read(&self.catalog),
-            Command::Compute(job) => self.scheduler.compute(job),
-            Command::Applied(Ok(job)) => self.resume(*job),
-            Command::Applied(Err(payload)) => panic::resume_unwind(payload),
-            Command::Summarized(key) => self.summarize_again(&key),
-            Command::Committed(result) => self.finish_commit(result),
-            Command::WriterEnded(result) => return Some(result),
-            Command::Stop => self.stopping = true,
+            ActorCommand::Write(write) => self.write(write),
+            ActorCommand::Put(batch, targets, responder) => self.put(&batch, targets, responder),
+            ActorCommand::Read(read) => read(&self.catalog),
+            ActorCommand::Compute(job) => self.scheduler.compute(job),
+            ActorCommand::Applied(Ok(job)) => self.resume(*job),
+            ActorCommand::Applied(Err(payload)) => panic::resume_unwind(payload),
+            ActorCommand::Summarized(key) => self.summarize_again(&key),
+            ActorCommand::Committed(result) => self.finish_commit(result),
+            ActorCommand::WriterEnded(result) => return Some(result),
+            ActorCommand::Stop => self.stopping = true,
         }
         None
     }
@@ -173,6 +174,7 @@ impl ActorTask {
         let result = match self.commits.latest(&self.catalog, &name) {
             Some(stored) => {
                 let record = Record { series: stored.id, event: Event::Deleted };
+                self.budget.add_replaced(stored.bytes());
                 self.commits.push(name.clone(), None, stored.bytes(), [record]);
                 BatchResult::default()
             }
@@ -305,6 +307,8 @@ impl ActorTask {
         if job.rollbacks.is_some_and(|before| before != self.commits.rollbacks()) {
             job.responder.send(Error::disk_full().into());
         } else {
+            // Only a job that is slow enough for the pool replaces much.
+            self.budget.add_replaced(job.applied.replaced_bytes);
             self.install(job);
         }
         waiting.into_iter().for_each(|write| self.write(write));
@@ -312,7 +316,7 @@ impl ActorTask {
 
     fn install(&mut self, job: WriteJob) {
         let WriteJob { key, series, base_bytes, mut responder, .. } = job;
-        let Applied { replies, changes, skipped, snapshot_bytes, error } = job.applied;
+        let Applied { replies, changes, skipped, snapshot_bytes, error, .. } = job.applied;
         responder.memory.resize(responder.memory.bytes() + snapshot_bytes);
         if let Some(stream) = job.stream {
             let stream = self.streams.get_mut(&stream).expect("a detach waits for the job");

@@ -10,7 +10,7 @@ use std::{
     time::Instant,
 };
 
-use super::command::{Command, Mailbox};
+use super::command::{ActorCommand, Mailbox};
 use crate::{
     metrics::Metrics,
     model::{Error, Reason, Record, Result},
@@ -31,7 +31,7 @@ impl Writer {
             let run = AssertUnwindSafe(|| write(store, &batches, &actor, &metrics));
             let panicked = |_| Err(Error::new(Reason::Internal, "the writer panicked"));
             actor
-                .send(Command::WriterEnded(panic::catch_unwind(run).unwrap_or_else(panicked)))
+                .send(ActorCommand::WriterEnded(panic::catch_unwind(run).unwrap_or_else(panicked)))
                 .ok();
         };
         match thread::Builder::new().name("writer".into()).spawn(write) {
@@ -42,7 +42,7 @@ impl Writer {
         }
     }
 
-    /// The actor hears of the result by [`Command::Committed`] or [`Command::WriterEnded`].
+    /// The actor hears of the result by [`ActorCommand::Committed`] or [`ActorCommand::WriterEnded`].
     pub(super) fn commit(&self, records: Vec<Record>) {
         self.0.send(records).ok();
     }
@@ -72,6 +72,6 @@ fn write(
             result => result,
         };
         metrics.commit_seconds.observe(started.elapsed().as_secs_f64());
-        actor.send(Command::Committed(result)).ok();
+        actor.send(ActorCommand::Committed(result)).ok();
     }
 }

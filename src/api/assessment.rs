@@ -143,7 +143,8 @@ impl Api {
             });
             stream::once(ready(Ok(first))).chain(later)
         });
-        let slices = caller.until_cancelled(slices.try_flatten());
+        let slices =
+            caller.clone().until_cancelled(caller.all_series_bytes(), slices.try_flatten());
         slices.map_ok(|responses| stream::iter(responses).map(Ok)).try_flatten()
     }
 }

@@ -1,9 +1,16 @@
 //! One call: what it may do, the memory that it holds, and when it must end.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    sync::{Arc, Mutex},
+    task::Poll,
+    time::Duration,
+};
 
 use futures_util::{Stream, StreamExt, future::OptionFuture, stream};
-use tokio::time::{Instant, sleep_until};
+use tokio::{
+    sync::oneshot,
+    time::{Instant, sleep, sleep_until},
+};
 
 use super::{Principal, tokens::Right};
 use crate::{
@@ -59,7 +66,7 @@ impl Caller {
     }
 
     /// What was reserved for the requests so far, to go along with them.
-    pub(super) fn take_request_memory(&self) -> Reservation {
+    pub(crate) fn take_request_memory(&self) -> Reservation {
         let mut requests = self.0.requests.lock().expect("no holder panics");
         let bytes = requests.bytes();
         requests.split(bytes)
@@ -120,15 +127,56 @@ impl Caller {
         }
     }
 
-    /// `items`, cut short with an error if the call is [cancelled](Self::cancelled).
+    /// `items`, cut short with an error if the call is [cancelled](Self::cancelled). They are then
+    /// dropped at once, even if the client has stopped reading. `snapshot_bytes` is the most that
+    /// they hold of stored series.
     pub(super) fn until_cancelled<T>(
         self,
-        items: impl Stream<Item = Result<T>>,
+        snapshot_bytes: usize,
+        items: impl Stream<Item = Result<T>> + Send + 'static,
     ) -> impl Stream<Item = Result<T>> {
-        let items = Box::pin(items).take_until(Box::pin(self.cancelled()));
-        stream::unfold(items, |mut items| async {
-            let item = items.next().await.or_else(|| items.take_result().map(Err))?;
+        let items = Arc::new(Mutex::new(Some(Box::pin(items))));
+        let ((mut sender, ending), weak) = (oneshot::channel(), Arc::downgrade(&items));
+        tokio::spawn(async move {
+            let error = tokio::select! {
+                error = self.clone().cancelled() => error,
+                error = self.pay_for_snapshots(snapshot_bytes), if snapshot_bytes > 0 => error,
+                () = sender.closed() => return,
+            };
+            drop(weak.upgrade().map(|items| items.lock().map(|mut items| items.take()).ok()));
+            sender.send(error).ok();
+        });
+        let items =
+            stream::poll_fn(move |context| match &mut *items.lock().expect("no holder panics") {
+                Some(items) => items.poll_next_unpin(context),
+                None => Poll::Pending,
+            });
+        stream::unfold(items.take_until(ending), |mut items| async {
+            let ended =
+                |ending: Result<Error, _>| Err(ending.unwrap_or_else(|_| Error::stopping()));
+            let item = items.next().await.or_else(|| items.take_result().map(ended))?;
             Some((item, items))
         })
+    }
+
+    /// A snapshot is free while it shares its memory with the stored series. As corrections and
+    /// deletions replace that, the call pays for it, and it ends when its client cannot.
+    async fn pay_for_snapshots(&self, most_bytes: usize) -> Error {
+        let (budget, mut memory) =
+            (self.account().budget(), self.account().empty(MemoryClass::Retained));
+        let before = budget.add_replaced(0);
+        while memory
+            .try_grow_to(most_bytes.min(budget.add_replaced(0).wrapping_sub(before)))
+            .is_ok()
+        {
+            sleep(Duration::from_millis(100)).await;
+        }
+        let message = "the data has changed so much since the call began that the server has no memory to keep its older version";
+        Error::new(Reason::Busy, message)
+    }
+
+    /// For a call that may take a snapshot of any series.
+    pub(super) fn all_series_bytes(&self) -> usize {
+        self.account().budget().usage().series
     }
 }

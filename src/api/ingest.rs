@@ -260,7 +260,7 @@ impl Api {
             in_flight: FuturesOrdered::new(),
             _open: GaugeGuard::new(&self.metrics.streams, 1),
         };
-        caller.until_cancelled(stream::poll_fn(move |context| gateway.poll_ack(context)))
+        caller.until_cancelled(0, stream::poll_fn(move |context| gateway.poll_ack(context)))
     }
 }
 

@@ -8,7 +8,7 @@ use super::{Api, Caller, tokens::Right};
 use crate::{
     actor::BatchResult,
     model::{
-        Burst, Error, Extent, Open, Pattern, Reason, Reply, Request, Result, SeriesInfo,
+        Burst, Error, Extent, Metadata, Open, Pattern, Reason, Reply, Request, Result, SeriesInfo,
         SeriesName, SeriesSlice, SessionOptions, limits, quoted,
     },
     series::Stored,
@@ -27,7 +27,8 @@ impl Api {
     pub(crate) async fn append(&self, caller: &Caller, open: Open, burst: Burst) -> Result<usize> {
         let Open { series: name, options, .. } = open;
         caller.check_write(&name, &options)?;
-        let describes = burst.readings.is_empty() && options.metadata.is_some();
+        let describes = burst.readings.is_empty()
+            && options.metadata.as_deref().is_some_and(|it| *it != Metadata::default());
         let request = if describes { Request::Describe } else { Request::Burst(burst.into()) };
         let result = self.write(caller, name, options, vec![request, Request::Length]).await;
         match (result.error, result.replies.answer(&mut 0).first()) {
@@ -72,10 +73,11 @@ impl Api {
     ) -> Result<impl Stream<Item = Result<SeriesSlice>> + use<>> {
         let series = self.snapshot(&caller, name).await?.series;
         let range = extent.map_or(Ok(0..series.len()), |extent| series.indexes(&extent))?;
+        let bytes = series.heap_bytes();
         let slices = range.clone().step_by(limits::READINGS_PER_SLICE).map(move |start| {
             series.slice(start..range.end.min(start + limits::READINGS_PER_SLICE), raw)
         });
-        Ok(paced(caller, stream::iter(slices)))
+        Ok(paced(caller, bytes, stream::iter(slices)))
     }
 
     /// Returns once the deletion is on disk.
@@ -107,7 +109,7 @@ impl Api {
             }
             Some((piece, Some(records)))
         });
-        Ok((version, paced(caller, pieces)))
+        Ok((version, paced(caller.clone(), caller.all_series_bytes(), pieces)))
     }
 
     /// Returns once what the requests changed is on disk.
@@ -175,14 +177,15 @@ fn backup_format(all: &[Stored], newest: u32) -> Result<u32> {
 
 /// Makes each piece only when the caller's share of the memory has room for it. A piece that is not
 /// sent yet counts in that share, so a caller who does not read soon gets no more.
-pub(super) fn paced<T>(
+pub(super) fn paced<T: Send + 'static>(
     caller: Caller,
-    pieces: impl Stream<Item = T>,
+    snapshot_bytes: usize,
+    pieces: impl Stream<Item = T> + Send + 'static,
 ) -> impl Stream<Item = Result<T>> {
     let paced =
         stream::try_unfold((Box::pin(pieces), caller.clone()), |(mut pieces, caller)| async {
             let _memory = caller.reserve(PIECE_MEMORY_BYTES).await?;
             Ok(pieces.next().await.map(|piece| (piece, (pieces, caller))))
         });
-    caller.until_cancelled(paced)
+    caller.until_cancelled(snapshot_bytes, paced)
 }

@@ -107,7 +107,7 @@ impl TokenFile {
                 .grants
                 .push((right, text.parse().map_err(|_| "expected a pattern such as field/7/*")?));
         }
-        if text.split_whitespace().any(|word| word.starts_with('#')) {
+        if text.split_whitespace().any(|word| word.starts_with('#') || word.contains("*#")) {
             tracing::warn!(
                 "line {number} of the token file: the # and all after it are part of the pattern or \
                  name; a comment needs a line of its own"

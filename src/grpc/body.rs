@@ -53,6 +53,10 @@ impl MessageReader {
 
     /// One or more whole messages, with their headers.
     async fn next(&mut self) -> Result<Option<Bytes>> {
+        // Reflection has answered its last message by now, and hands no memory to the actor.
+        if self.method.is_public() {
+            drop(self.caller.take_request_memory());
+        }
         // A stream may be idle between messages for as long as it likes.
         if !self.fill(!self.method.is_client_streaming()).await? {
             return Ok(None);

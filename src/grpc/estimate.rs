@@ -18,8 +18,8 @@ use crate::{budget::Budget, model::limits, wire};
 
 /// For an item of a list. A number takes at least one byte on the wire, so the first of these is
 /// also a rough bound for each byte of a message.
-pub(super) const BYTES_PER_NUMBER: usize = 40;
-const BYTES_PER_STRING: usize = 64;
+pub(super) const BYTES_PER_NUMBER: usize = 32;
+const BYTES_PER_STRING: usize = 48;
 const BYTES_PER_MESSAGE: usize = 160;
 
 /// The path of a call, such as `/exceed.v1.ExceedanceService/Observe`.

@@ -95,10 +95,9 @@ impl ConnectionState {
         }
 
         let caller = principal.start_call(deadline)?;
-        let account = caller.account().clone();
         request.extensions_mut().insert(caller.clone());
-        let request =
-            request.map(|body| MessageReader::new(body, method, is_gzip, caller).into_body());
+        let request = request
+            .map(|body| MessageReader::new(body, method, is_gzip, caller.clone()).into_body());
         let response = self.routes.clone().oneshot(request);
         let Ok(response) = match deadline {
             Some(at) => timeout_at(at, response).await.map_err(|_| Error::deadline_exceeded())?,
@@ -106,7 +105,7 @@ impl ConnectionState {
         };
         let count_unsent = move |bytes: Bytes| {
             let _while_the_call_lasts = &permit;
-            let mut memory = account.empty(MemoryClass::Transient);
+            let mut memory = caller.account().empty(MemoryClass::Transient);
             memory.resize(FRAME_BYTES + bytes.len());
             Bytes::from_owner(UnsentFrame { bytes, _memory: memory })
         };

@@ -34,11 +34,8 @@ impl<'a> PointReader<'a> {
 
     /// The next line that is neither blank nor a comment, with its number.
     pub(super) fn next(&mut self) -> Option<(u64, Syntax<&mut Point<'a>>)> {
-        loop {
-            match skip_blanks(self.rest).first()? {
-                b'\n' | b'#' => self.skip_line(),
-                _ => break,
-            }
+        while let b'\n' | b'#' = skip_blanks(self.rest).first()? {
+            self.skip_line();
         }
         let (number, mut rest) = (self.line_number, skip_blanks(self.rest));
         match self.read_point(&mut rest) {

@@ -42,6 +42,8 @@ pub(crate) struct Applied {
     pub(crate) skipped: Vec<(usize, Error)>,
     /// The memory of the earlier versions that `replies` keeps alive.
     pub(crate) snapshot_bytes: usize,
+    /// About how much of the earlier version's memory the new one does not share.
+    pub(crate) replaced_bytes: usize,
     pub(crate) error: Option<Error>,
 }
 
@@ -230,6 +232,7 @@ impl Transaction<'_> {
                 self.headroom.check(false, changed.heap_bytes())?;
             }
             self.applied.replies.bind(self.series);
+            self.applied.replaced_bytes += self.series.heap_bytes();
             *self.series = Arc::new(changed);
             self.applied.changes.extend(changes);
         }
@@ -323,6 +326,10 @@ impl Transaction<'_> {
         {
             self.applied.replies.bind(self.series);
             self.applied.snapshot_bytes += self.series.heap_bytes().min(SNAPSHOT_BYTES);
+        }
+        if added > 0 && self.series.count_before(new_times[0].nanos()) < self.series.index.sealed()
+        {
+            self.applied.replaced_bytes += self.series.heap_bytes().min(added * SNAPSHOT_BYTES);
         }
         let put = (added > 0).then_some(Change::Put { times: new_times, readings: new });
         let changes = [describe, put, declared, correction];

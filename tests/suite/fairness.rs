@@ -143,7 +143,7 @@ async fn a_connections_streams_past_the_limit_are_refused_until_one_ends() {
 async fn a_stalled_large_request_holds_only_its_own_bytes() {
     let server = measured(&["--max-memory", "64M"]);
     // Decoded, two of these would not fit the budget together.
-    let request = on_values(varied(500_000), vec![range(1, 2, "0")]);
+    let request = on_values(varied(700_000), vec![range(1, 2, "0")]);
     let mut stalled = RawCall::start(&server, "CountAbove", &[]).await;
     stalled.send(0, &request.encode_to_vec(), false);
     wait_for(|| (server.gauge("memory_bytes") > request.encoded_len()).then_some(()));
@@ -197,4 +197,56 @@ async fn the_server_ends_a_call_at_its_deadline_without_the_clients_help() {
     tokio::time::sleep(std::time::Duration::from_millis(200)).await;
     let (bytes, status) = call.finish().await;
     assert!(status.code() == Code::DeadlineExceeded && bytes.len() < 500_000, "{status}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_unread_call_pays_for_the_versions_that_it_keeps_alive_and_ends_at_its_deadline() {
+    let server = measured(&["--max-memory", "64M"]);
+    let request = ReadSeriesRequest { series: "s".into(), part: None }.encode_to_vec();
+    let replace_under = async |headers: &[(&str, &str)]| {
+        server.stub().append(append("s", 0, varied(300_000))).await.unwrap();
+        let mut call = RawCall::start(&server, "ReadSeries", headers).await;
+        let idle = server.gauge("memory_bytes") - server.gauge("data_bytes");
+        call.send(0, &request, true);
+        wait_for(|| {
+            (server.gauge("memory_bytes") - server.gauge("data_bytes") > idle + 30_000)
+                .then_some(())
+        });
+        server.stub().delete_series(DeleteSeriesRequest { series: "s".into() }).await.unwrap();
+        call
+    };
+    // No series is stored now, so this is the call's own.
+    let call = replace_under(&[]).await;
+    wait_for(|| (server.gauge("data_bytes") > 1 << 20).then_some(()));
+    assert_eq!(call.finish().await.1.code(), Code::Ok);
+
+    let call = replace_under(&[("grpc-timeout", "2S")]).await;
+    wait_for(|| (server.gauge("data_bytes") < 1 << 20).then_some(()));
+    assert_eq!(call.finish().await.1.code(), Code::DeadlineExceeded);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn calls_that_need_no_token_are_counted_and_keep_no_memory_for_past_requests() {
+    use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
+    use tonic_reflection::pb::v1::{self as reflection, server_reflection_request::MessageRequest};
+    let server = measured(&[]);
+    let (mut health, mut watches) = (HealthClient::new(server.channel()), Vec::new());
+    for _ in 0..100 {
+        watches.push(health.watch(HealthCheckRequest::default()).await.unwrap());
+    }
+    assert!(server.gauge("data_bytes") > 100 * (16 << 10));
+
+    let message_request = Some(MessageRequest::ListServices("x".repeat(1_000)));
+    let request = reflection::ServerReflectionRequest { host: String::new(), message_request };
+    let requests = tokio_stream::StreamExt::chain(
+        tokio_stream::iter(vec![request; 500]),
+        tokio_stream::pending(),
+    );
+    let mut client =
+        reflection::server_reflection_client::ServerReflectionClient::new(server.channel());
+    let mut responses = client.server_reflection_info(requests).await.unwrap().into_inner();
+    for _ in 0..500 {
+        responses.message().await.unwrap();
+    }
+    assert!(server.gauge("memory_bytes") - server.gauge("data_bytes") < 1 << 20);
 }
