@@ -20,7 +20,8 @@ const READINGS: usize = 5_000_000;
 const BATCH: usize = 5_000;
 const LINE_SERIES: usize = 1_000;
 const GATEWAY_SERIES: usize = 10_000;
-const WRITERS: usize = 4;
+/// How many connections send line protocol at once.
+const WRITERS: [usize; 3] = [1, 4, 16];
 const ROUNDS: usize = 3;
 
 #[tokio::main]
@@ -28,25 +29,27 @@ async fn main() {
     // VictoriaMetrics drops what is older than its retention, so the readings end today.
     let start = jiff::Timestamp::now().as_second() - (10 * READINGS / LINE_SERIES) as i64;
     let (bodies, requests) = (line_bodies(start), gateway_requests(start));
-    let mut rates = [const { Vec::new() }; 3];
-    for _ in 0..ROUNDS {
-        rates[0].push(victoria_metrics(&bodies));
-        rates[1].push(line_protocol(&bodies).await);
-        rates[2].push(gateway(requests.clone()).await);
-    }
-    let [peer, lines, gateway] = rates.map(|mut rates| {
+    let median = |mut rates: Vec<f64>| {
         rates.sort_by(f64::total_cmp);
         rates[ROUNDS / 2]
-    });
-    println!("VictoriaMetrics, {LINE_SERIES} series: {peer:.2} M readings/s");
-    println!(
-        "line protocol, {LINE_SERIES} series: {lines:.2} M readings/s, ratio {:.2}",
-        lines / peer
-    );
-    println!(
-        "one gateway stream, {GATEWAY_SERIES} series: {gateway:.2} M readings/s, ratio {:.2}",
-        gateway / peer
-    );
+    };
+    for writers in WRITERS {
+        let (mut peer, mut ours) = (Vec::new(), Vec::new());
+        for _ in 0..ROUNDS {
+            peer.push(victoria_metrics(&bodies, writers));
+            ours.push(line_protocol(&bodies, writers).await);
+        }
+        let (peer, ours) = (median(peer), median(ours));
+        println!(
+            "line protocol from {writers}: {ours:.2} M readings/s, VictoriaMetrics {peer:.2}, ratio {:.2}",
+            ours / peer
+        );
+    }
+    let mut rates = Vec::new();
+    for _ in 0..ROUNDS {
+        rates.push(gateway(requests.clone()).await);
+    }
+    println!("one gateway stream of {GATEWAY_SERIES} series: {:.2} M readings/s", median(rates));
 }
 
 fn millions_a_second(time: Duration) -> f64 {
@@ -96,7 +99,7 @@ fn free_address() -> String {
 }
 
 /// Each writer has a connection, and sends its next batch once the last is answered.
-fn post_all(address: &str, bodies: &[String]) -> Duration {
+fn post_all(address: &str, bodies: &[String], writers: usize) -> Duration {
     let (started, next) = (Instant::now(), std::sync::Mutex::new(bodies.iter()));
     let write = || {
         let mut socket = BufReader::new(TcpStream::connect(address).expect("the server accepts"));
@@ -114,12 +117,12 @@ fn post_all(address: &str, bodies: &[String]) -> Duration {
             assert!(response[0].contains(" 204 "), "{response:?}");
         }
     };
-    thread::scope(|scope| (0..WRITERS).for_each(|_| drop(scope.spawn(write))));
+    thread::scope(|scope| (0..writers).for_each(|_| drop(scope.spawn(write))));
     started.elapsed()
 }
 
 /// Its 204 means only that it has read the request. The clock stops there all the same.
-fn victoria_metrics(bodies: &[String]) -> f64 {
+fn victoria_metrics(bodies: &[String], writers: usize) -> f64 {
     let (folder, address) = (scratch(), free_address());
     let mut server = Command::new("victoria-metrics")
         .arg(format!("-httpListenAddr={address}"))
@@ -131,7 +134,7 @@ fn victoria_metrics(bodies: &[String]) -> f64 {
         assert!(server.try_wait().expect("a child").is_none(), "victoria-metrics ended");
         thread::sleep(Duration::from_millis(20));
     }
-    let time = post_all(&address, bodies);
+    let time = post_all(&address, bodies, writers);
     thread::sleep(Duration::from_secs(1));
     let (mut socket, mut page) = (TcpStream::connect(&address).expect("it accepts"), String::new());
     socket.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").expect("it reads");
@@ -141,11 +144,11 @@ fn victoria_metrics(bodies: &[String]) -> f64 {
     millions_a_second(time)
 }
 
-async fn line_protocol(bodies: &[String]) -> f64 {
+async fn line_protocol(bodies: &[String], writers: usize) -> f64 {
     let (folder, address) = (scratch(), free_address());
     let data = folder.path().to_str().expect("a UTF-8 path");
     let server = Server::exceed(&["--data", data, "--http-listen", &address]);
-    let time = post_all(&address, bodies);
+    let time = post_all(&address, bodies, writers);
     check_last(&server, format!("air,node=sensor-{}/pm10", LINE_SERIES - 1), LINE_SERIES).await;
     millions_a_second(time)
 }

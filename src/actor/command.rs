@@ -4,7 +4,7 @@ use std::{ops::Range, sync::Arc, thread};
 
 use tokio::sync::{mpsc, oneshot};
 
-use super::Catalog;
+use super::{Catalog, put::QueuedPut};
 use crate::{
     budget::Reservation,
     metrics::GaugeGuard,
@@ -20,8 +20,7 @@ pub(super) enum ActorCommand {
     /// Starts a stream. Without a name it has a private series, which grows the reservation.
     Attach(StreamId, Option<SeriesName>, SessionOptions, Reservation),
     Write(Write),
-    /// These targets of a batch.
-    Put(Arc<PutBatch>, Range<usize>, Responder),
+    Put(QueuedPut),
     /// Reads the catalog. It must be quick.
     Read(Box<dyn FnOnce(&Catalog) + Send>),
     /// A long computation on data that it owns, or has a snapshot of.

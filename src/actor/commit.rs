@@ -92,10 +92,8 @@ impl CommitQueue {
         self.next.versions.get(name).or_else(|| self.committing.as_ref()?.versions.get(name))
     }
 
-    /// Takes out the latest version if no commit has it yet, so that it can be changed without a
-    /// copy. It must be [pushed](Self::push) again.
-    pub(super) fn take_from_next(&mut self, name: &SeriesName) -> Option<Stored> {
-        self.next.versions.get_mut(name)?.take()
+    pub(super) fn is_idle(&self) -> bool {
+        self.committing.is_none()
     }
 
     /// Makes `version` the latest, in place of one that took `replaced_bytes`.

@@ -12,6 +12,7 @@ use super::{
     command::{
         ActorCommand, BatchResult, Mailbox, PutBatch, PutTarget, Responder, StreamId, Write,
     },
+    put::QueuedPut,
     scheduler::INLINE_ITEMS,
 };
 use crate::{
@@ -87,14 +88,18 @@ impl Handle {
         batch: &Arc<PutBatch>,
         mut memory: Reservation,
     ) -> impl Future<Output = Result<Vec<(usize, Error)>>> + use<> {
-        // Other clients' writes can come between two commands.
+        // Other clients' writes can come between two of these.
         const SERIES_PER_COMMAND: usize = 512;
         let count = batch.targets.len();
         let receivers = (0..count).step_by(SERIES_PER_COMMAND).map(|start| {
             let (sender, receiver) = oneshot::channel();
             let end = count.min(start + SERIES_PER_COMMAND);
             let memory = memory.split(if end == count { memory.bytes() } else { 0 });
-            self.send(ActorCommand::Put(batch.clone(), start..end, self.responder(memory, sender)));
+            self.send(ActorCommand::Put(QueuedPut {
+                batch: batch.clone(),
+                targets: start..end,
+                responder: self.responder(memory, sender),
+            }));
             receiver
         });
         let receivers = Vec::from_iter(receivers);

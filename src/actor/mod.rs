@@ -9,6 +9,7 @@ mod catalog;
 mod command;
 mod commit;
 mod handle;
+mod put;
 mod scheduler;
 mod task;
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! The actor's loop: it applies each batch to the latest version of its series, and queues the
 //! result for a commit.
 
-use std::{ops::Range, panic, sync::Arc};
+use std::{collections::VecDeque, panic, sync::Arc};
 
 use foldhash::HashMap;
 use tokio::sync::mpsc::UnboundedReceiver;
@@ -9,18 +9,16 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use super::{
     Catalog,
     command::{
-        ActorCommand, BatchResult, PutBatch, PutTarget, Responder, SeriesKey, StreamId, Write,
-        WriteJob,
+        ActorCommand, BatchResult, PutTarget, Responder, SeriesKey, StreamId, Write, WriteJob,
     },
     commit::{CommitOutcome, CommitQueue, Origin, Waiter},
+    put::QueuedPut,
     scheduler::Scheduler,
 };
 use crate::{
     budget::{Budget, Reservation},
     metrics::Metrics,
-    model::{
-        Burst, Change, Error, Event, Place, Reason, Record, Request, Result, SeriesId, SeriesName,
-    },
+    model::{Change, Error, Event, Reason, Record, Request, Result, SeriesId, SeriesName},
     series::{Applied, Headroom, Series, Session, Stored},
 };
 
@@ -28,9 +26,10 @@ use crate::{
 const COMMANDS_AT_ONCE: usize = 64;
 
 pub(super) struct ActorTask {
-    catalog: Catalog,
-    commits: CommitQueue,
-    scheduler: Scheduler,
+    pub(super) catalog: Catalog,
+    pub(super) commits: CommitQueue,
+    pub(super) scheduler: Scheduler,
+    pub(super) puts: VecDeque<QueuedPut>,
     streams: HashMap<StreamId, StreamState>,
     budget: Arc<Budget>,
     stopping: bool,
@@ -80,7 +79,15 @@ impl ActorTask {
         metrics: &Metrics,
     ) -> Self {
         metrics.series.set(catalog.len() as i64);
-        Self { catalog, commits, scheduler, streams: HashMap::default(), budget, stopping: false }
+        Self {
+            catalog,
+            commits,
+            scheduler,
+            puts: VecDeque::new(),
+            streams: HashMap::default(),
+            budget,
+            stopping: false,
+        }
     }
 
     pub(super) async fn run(mut self, mut mailbox: UnboundedReceiver<ActorCommand>) -> Result<()> {
@@ -95,6 +102,10 @@ impl ActorTask {
                 if let Some(ending) = self.handle(command) {
                     return ending;
                 }
+            }
+            while self.commits.is_idle() && !self.puts.is_empty() {
+                self.apply_puts();
+                self.commits.start_commit();
             }
             self.commits.start_commit();
             if self.stopping {
@@ -127,13 +138,19 @@ impl ActorTask {
                 }
             }
             ActorCommand::Write(write) => self.write(write),
-            ActorCommand::Put(batch, targets, responder) => self.put(&batch, targets, responder),
+            ActorCommand::Put(put) => self.puts.push_back(put),
             ActorCommand::Read(read) => read(&self.catalog),
             ActorCommand::Compute(job) => self.scheduler.compute(job),
             ActorCommand::Applied(Ok(job)) => self.resume(*job),
             ActorCommand::Applied(Err(payload)) => panic::resume_unwind(payload),
             ActorCommand::Summarized(key) => self.summarize_again(&key),
-            ActorCommand::Committed(result) => self.finish_commit(result),
+            ActorCommand::Committed(result) => {
+                self.finish_commit(result);
+                // Other writes may have started the next commit, and must not keep these waiting.
+                if !self.commits.is_idle() && !self.puts.is_empty() {
+                    self.apply_puts();
+                }
+            }
             ActorCommand::WriterEnded(result) => return Some(result),
             ActorCommand::Stop => self.stopping = true,
         }
@@ -141,12 +158,12 @@ impl ActorTask {
     }
 
     /// Tells the budget what the stored series take, and returns how much more they may.
-    fn update_budget(&self) -> usize {
+    pub(super) fn update_budget(&self) -> usize {
         let bytes = self.catalog.bytes().saturating_add_signed(self.commits.growth_bytes());
         self.budget.set_series_bytes(bytes)
     }
 
-    fn write(&mut self, write: Write) {
+    pub(super) fn write(&mut self, write: Write) {
         let key = |write: &Write| match write {
             Write::Batch(stream, ..) | Write::Detach(stream) => self.streams[stream].key.clone(),
             Write::Single(PutTarget { name, .. }, ..) | Write::Delete(name, _) => {
@@ -219,54 +236,13 @@ impl ActorTask {
         self.apply(job, self.update_budget(), requests);
     }
 
-    /// Most series of a batch get a few readings, which cost less than a job and a response each
-    /// would. Those are applied here. A series that is new, blocked or slow gets a write of its own.
-    fn put(&mut self, batch: &PutBatch, targets: Range<usize>, mut responder: Responder) {
-        let (mut result, mut free_bytes) = (BatchResult::default(), self.update_budget());
-        for (target, range) in &batch.targets[targets] {
-            let (name, range) = (&target.name, range.clone());
-            let (times, readings) = (&batch.times[range.clone()], &batch.readings[range.clone()]);
-            let latest = self.commits.latest(&self.catalog, name);
-            let is_quick = |it: &&Stored| {
-                !self.scheduler.is_blocked(name) && !Session::is_slow_put(&it.series, times)
-            };
-            let Some(mut version) = latest.filter(is_quick).cloned() else {
-                let burst = Burst {
-                    readings: readings.into(),
-                    place: Place::At(times.into()),
-                    ..Burst::default()
-                };
-                let (part, receiver) = responder.for_part();
-                result.deferred.push((range, receiver));
-                self.write(Write::Single(target.clone(), vec![Request::Burst(burst.into())], part));
-                free_bytes = self.update_budget();
-                continue;
-            };
-            let (was_next, base_bytes) =
-                (self.commits.take_from_next(name).is_some(), version.bytes());
-            let headroom = Headroom { series_bytes: version.series.heap_bytes() + free_bytes };
-            let applied = Session::new(target.options.clone()).put(
-                &mut version.series,
-                version.id,
-                headroom,
-                times,
-                readings,
-            );
-            result.merge(range, applied.skipped, applied.error);
-            if was_next || !applied.changes.is_empty() {
-                free_bytes = (free_bytes + base_bytes).saturating_sub(version.bytes());
-                self.push(version, Some(base_bytes), applied.changes);
-            }
-        }
-        self.commits.respond_when_all_committed(Waiter {
-            origin: Origin::Batch(None),
-            responder,
-            result,
-        });
-    }
-
     /// Makes `version` the latest. Without `base_bytes`, those of the one before, the series is new.
-    fn push(&mut self, version: Stored, base_bytes: Option<usize>, changes: Vec<Change>) {
+    pub(super) fn push(
+        &mut self,
+        version: Stored,
+        base_bytes: Option<usize>,
+        changes: Vec<Change>,
+    ) {
         let (name, series) = (version.name.clone(), version.id);
         if version.series.lacks_summaries() {
             self.scheduler.summarize(&SeriesKey::Stored(name.clone()), &version.series);

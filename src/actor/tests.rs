@@ -7,8 +7,8 @@ use super::*;
 use crate::{
     budget::{MemoryClass, Reservation},
     model::{
-        Burst, BurstQuery, Decimal, Error, Event, Place, Position, Reading, Reason, Record, Reply,
-        Request, SessionOptions, WindowEnd,
+        Burst, BurstQuery, Decimal, Error, Event, OnConflict, Place, Position, Reading, Reason,
+        Record, Reply, Request, SessionOptions, Time, WindowEnd,
     },
     series::Recovery,
     store::Volatile,
@@ -215,4 +215,33 @@ async fn a_deletion_that_shares_a_failed_commit_is_tried_again_alone() {
         tokio::join!(writer.call(burst(0..1)), handle.delete("old".parse().unwrap(), memory()));
     assert_eq!(refused.error.unwrap().reason(), Reason::DiskFull);
     assert!(deleted.is_ok() && handle.everything().await.unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn puts_that_wait_for_a_commit_are_applied_together_and_answered_apart() {
+    let ((entered, entries), (release, released)) = (mpsc::channel(), mpsc::channel());
+    let (handle, ..) = start(Scripted(move |records: &[Record]| {
+        entered.send(records.len()).unwrap();
+        released.recv().map_err(|_| Error::stopping())
+    }));
+    let put = |readings: &[(i128, usize)]| {
+        let options = SessionOptions { on_conflict: OnConflict::Skip, ..SessionOptions::default() };
+        let target = PutTarget { name: "s".parse().unwrap(), options, on_create: None };
+        let batch = PutBatch {
+            targets: vec![(target, 0..readings.len())],
+            times: readings.iter().map(|it| Time::from_nanos(it.0).unwrap()).collect(),
+            readings: readings.iter().map(|it| reading(it.1)).collect(),
+        };
+        let skipped = handle.put(&batch.into(), memory());
+        async { Vec::from_iter(skipped.await.unwrap().into_iter().map(|it| it.0)) }
+    };
+    let first = put(&[(1, 1)]);
+    assert!(handle.everything().await.unwrap().is_empty());
+    let (second, third) = (put(&[(3, 3), (1, 9)]), put(&[(2, 2), (4, 4), (3, 9)]));
+    assert!(handle.everything().await.unwrap().is_empty());
+    (0..2).for_each(|_| release.send(()).unwrap());
+    assert_eq!([first.await, second.await, third.await], [vec![], vec![1], vec![2]]);
+    assert_eq!(entries.try_iter().last(), Some(1));
+    let series = handle.snapshot("s".parse().unwrap()).await.unwrap().series;
+    assert_eq!(series.readings(0..series.len()), [1, 2, 3, 4].map(reading));
 }

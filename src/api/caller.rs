@@ -49,9 +49,13 @@ impl Caller {
     }
 
     /// What the history records of a change that this call makes.
-    pub(super) fn author(&self) -> Author {
+    pub(super) fn author(&self, series: &SeriesName) -> Author {
         let clock = || Time::try_from(jiff::Timestamp::now()).unwrap_or(Time::MAX);
-        Author { token: self.name().clone(), clock }
+        Author {
+            token: self.name().clone(),
+            is_append_only: !self.may_correct(series.as_str()),
+            clock,
+        }
     }
 
     pub(crate) fn account(&self) -> &Account {

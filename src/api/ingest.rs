@@ -9,6 +9,7 @@ use std::{
     task::{Context, Poll},
 };
 
+use foldhash::HashMap;
 use futures_util::{
     FutureExt, Stream, StreamExt,
     future::BoxFuture,
@@ -24,7 +25,7 @@ use crate::{
     metrics::GaugeGuard,
     model::{
         Declaration, Error, IngestAck, IngestBatch, Metadata, OnConflict, Reading, Reason,
-        Rejection, Result, SessionOptions, Time, limits, quoted,
+        Rejection, Result, SeriesName, SessionOptions, Time, limits, quoted,
     },
 };
 
@@ -40,6 +41,7 @@ pub(crate) struct Ingester {
     api: Api,
     caller: Caller,
     series: Vec<DeclaredSeries>,
+    implied: HashMap<SeriesName, usize>,
     /// The indexes of the series that have buffered readings.
     touched: Vec<usize>,
     buffer: Vec<BufferedReading>,
@@ -71,6 +73,7 @@ impl Ingester {
             api: api.clone(),
             caller: caller.clone(),
             series: Vec::new(),
+            implied: HashMap::default(),
             touched: Vec::new(),
             buffer: Vec::new(),
             refused: Vec::new(),
@@ -79,16 +82,24 @@ impl Ingester {
         }
     }
 
+    /// Makes room for about this many readings, so that the lists need not grow step by step.
+    pub(crate) fn expect(&mut self, readings: usize) {
+        self.buffer.reserve(readings);
+        self.series.reserve(readings / 4);
+        self.implied.reserve(readings / 4);
+    }
+
     /// Returns the series' index for [`Self::add`].
     pub(crate) fn declare(&mut self, declaration: Declaration) -> Result<usize> {
         let index = self.series.len();
         limits::check(index + 1, limits::SERIES_PER_INGEST, "series in one call")?;
-        self.memory.try_grow_to((index + 1).next_multiple_of(8) * DECLARED_BYTES)?;
+        self.memory.try_grow_to((index + 1).next_multiple_of(16) * DECLARED_BYTES)?;
         let Declaration { name, metadata, replace } = declaration;
         let target = name.parse().and_then(|name| {
             let metadata = Some(metadata?).filter(|it| *it != Metadata::default()).map(Arc::new);
             let on_conflict = if replace { OnConflict::Replace } else { OnConflict::Skip };
-            let options = SessionOptions { metadata, on_conflict, author: self.caller.author() };
+            let options =
+                SessionOptions { metadata, on_conflict, author: self.caller.author(&name) };
             self.caller.check_write(&name, &options).map(|()| PutTarget {
                 name,
                 options,
@@ -110,7 +121,19 @@ impl Ingester {
     ) -> Result<usize> {
         let replace = self.caller.may_correct(&name);
         let index = self.declare(Declaration { name, metadata, replace })?;
-        self.series[index].target.iter_mut().for_each(|it| it.on_create = Some(defaults.0.clone()));
+        let Ok(target) = &mut self.series[index].target else { return Ok(index) };
+        // The metadata is the operator's, whatever the sender's rights are.
+        target.options.author.is_append_only = false;
+        target.on_create = Some(defaults.0.clone());
+        // Two spellings of one series share an index, so that its readings keep their order.
+        let (name, options) = (target.name.clone(), target.options.clone());
+        let first = *self.implied.entry(name).or_insert(index);
+        if first != index
+            && self.series[first].target.as_ref().is_ok_and(|it| it.options == options)
+        {
+            self.series.pop();
+            return Ok(first);
+        }
         Ok(index)
     }
 

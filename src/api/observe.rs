@@ -164,8 +164,10 @@ impl Batcher {
                 self.caller.check(Right::Read, &open.series)?;
                 self.write_check = self.caller.check_write(&open.series, &open.options);
                 let series = Some(open.series.clone());
-                let options =
-                    SessionOptions { author: self.caller.author(), ..open.options.clone() };
+                let options = SessionOptions {
+                    author: self.caller.author(&open.series),
+                    ..open.options.clone()
+                };
                 self.stream = Some(self.actor.attach(series, options, self.caller.account()));
             }
             (Request::Open(_), Some(_)) => {

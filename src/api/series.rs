@@ -120,7 +120,7 @@ impl Api {
         options: SessionOptions,
         requests: Vec<Request>,
     ) -> BatchResult {
-        let options = SessionOptions { author: caller.author(), ..options };
+        let options = SessionOptions { author: caller.author(&name), ..options };
         self.actor.write(name, options, requests, caller.take_request_memory()).await
     }
 

@@ -41,9 +41,9 @@ pub(super) struct FileFlags {
     /// Which end of its interval a reading's time marks
     #[arg(long, value_name = "WHICH", value_parser = stamps_parser())]
     stamps: Option<Stamps>,
-    /// The time that one reading stands for, such as 15min, 1h or 1d
-    #[arg(long, value_parser = parse_step)]
-    step: Option<Step>,
+    /// The time that one reading stands for, such as 15min, 1h or 1d, or irregular for none
+    #[arg(long, value_parser = parse_step_flag)]
+    step: Option<StepFlag>,
     /// How to read a date such as 01/02/2024
     #[arg(long, value_name = "ORDER", value_enum)]
     date_order: Option<DateOrder>,
@@ -84,8 +84,15 @@ pub(super) fn stamps_parser() -> impl TypedValueParser<Value = Stamps> {
         .map(|end| if end == "end" { Stamps::End } else { Stamps::Start })
 }
 
+/// `None` is `irregular`.
+pub(super) type StepFlag = Option<Step>;
+
 pub(super) fn parse_step(text: &str) -> Result<Step, &'static str> {
     import::parse_step(text).ok_or("expected a step such as 30s, 15min, 1h or 1d")
+}
+
+pub(super) fn parse_step_flag(text: &str) -> Result<StepFlag, &'static str> {
+    (text != "irregular").then(|| parse_step(text)).transpose()
 }
 
 pub(super) fn parse_encoding(text: &str) -> Result<&'static Encoding, &'static str> {
@@ -125,7 +132,8 @@ impl FileFlags {
             station: self.station.clone(),
             pollutant: self.pollutant.clone(),
             units: self.unit.clone(),
-            step: self.step,
+            step: self.step.flatten(),
+            is_irregular: self.step == Some(None),
             zone: self.zone.clone(),
             stamps: self.stamps,
             date_order: self.date_order,

@@ -12,7 +12,7 @@ use spool::Spool;
 use super::{
     Failure,
     connect::ServerFlags,
-    files::{parse_encoding, parse_step, parse_unit, stamps_parser},
+    files::{StepFlag, parse_encoding, parse_step_flag, parse_unit, stamps_parser},
     import::parse_prefix,
     quantity,
     serve::{LogFormat, start_log},
@@ -20,7 +20,7 @@ use super::{
 use crate::{
     client::IngestOptions,
     import::{DateOrder, DecimalMark, DeclaredUnit, ReadOptions},
-    model::{Metadata, Pollutant, Stamps, Step, Zone},
+    model::{Metadata, Pollutant, Stamps, Zone},
 };
 
 /// Without `--spool`, the queue in memory holds about a million readings.
@@ -69,8 +69,8 @@ pub(super) struct Args {
 #[command(next_help_heading = "Reading lines")]
 struct LineFlags {
     /// The time that one reading stands for, such as 1min or 1h; without it the step is irregular
-    #[arg(long, value_parser = parse_step)]
-    step: Option<Step>,
+    #[arg(long, value_parser = parse_step_flag)]
+    step: Option<StepFlag>,
     /// The unit of the readings, such as ug/m3, or of one pollutant's, such as CO=ppm (repeatable)
     #[arg(long, value_name = "[POLLUTANT=]UNIT", value_parser = parse_unit)]
     unit: Vec<DeclaredUnit>,
@@ -127,7 +127,7 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
     let options = ReadOptions {
         station: args.station,
         prefix: args.prefix.unwrap_or_default(),
-        step: lines.step,
+        step: lines.step.flatten(),
         units: lines.unit,
         zone: lines.zone,
         stamps: lines.stamps,

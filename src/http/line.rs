@@ -115,10 +115,15 @@ fn is_escapable(byte: u8) -> bool {
 #[inline]
 fn take_escaped<'a>(rest: &mut &'a [u8], ends: impl Fn(u8) -> bool) -> &'a [u8] {
     let mut at = 0;
-    while let Some(&byte) = rest.get(at).filter(|&&byte| !ends(byte)) {
-        at += 1;
-        if byte == b'\\' && rest.get(at).is_some_and(|&next| is_escapable(next)) {
-            at += 1;
+    loop {
+        at += rest[at..]
+            .iter()
+            .position(|&byte| byte == b'\\' || ends(byte))
+            .unwrap_or(rest.len() - at);
+        match rest[at..] {
+            [b'\\', next, ..] if is_escapable(next) => at += 2,
+            [b'\\', ..] => at += 1,
+            _ => break,
         }
     }
     rest.split_off(..at).unwrap_or_default()
@@ -134,7 +139,11 @@ fn take_string<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
 }
 
 fn integer(word: &[u8]) -> Option<i64> {
-    str::from_utf8(word).ok()?.parse().ok()
+    let digits = word.strip_prefix(b"-").unwrap_or(word);
+    let add =
+        |sum: u64, byte: &u8| byte.is_ascii_digit().then(|| sum * 10 + u64::from(byte - b'0'));
+    let size = (1..=19).contains(&digits.len()).then(|| digits.iter().try_fold(0, add))??;
+    i64::try_from(size).ok().map(|size| if digits.len() < word.len() { -size } else { size })
 }
 
 /// `None` for a boolean.

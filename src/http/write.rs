@@ -6,7 +6,7 @@ use axum::{
     body::Body,
     extract::{Request, State},
 };
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 use futures_util::TryStreamExt;
 use http::{StatusCode, header::CONTENT_ENCODING, request::Parts};
 use jiff::Timestamp;
@@ -138,7 +138,9 @@ fn add_lines(
 ) -> Result<LineFaults> {
     let (mut points, mut faults) = (PointReader::new(body), LineFaults::default());
     // For each key and field as they were written, the series' index unless it is dropped.
-    let mut indexes: HashMap<(&[u8], &[u8]), Option<usize>> = HashMap::default();
+    let lines = memchr::memchr_iter(b'\n', body).count().min(body.len() / 16);
+    let mut indexes: HashMap<(&[u8], &[u8]), Option<usize>> = HashMap::with_capacity(lines / 4);
+    ingester.expect(lines);
     let mut defaults: HashMap<&[u8], Defaults> = HashMap::default();
     let now = Timestamp::now().as_nanosecond();
     while let Some((line, point)) = points.next() {

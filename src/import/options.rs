@@ -14,6 +14,8 @@ pub(crate) struct ReadOptions {
     pub(crate) pollutant: Option<Pollutant>,
     pub(crate) units: Vec<DeclaredUnit>,
     pub(crate) step: Option<Step>,
+    /// The readings get no step, however evenly they are spaced.
+    pub(crate) is_irregular: bool,
     pub(crate) zone: Option<Zone>,
     pub(crate) stamps: Option<Stamps>,
     pub(crate) date_order: Option<DateOrder>,

@@ -206,7 +206,9 @@ impl GroupReader<'_> {
                 (*step >= Step::DAY) == (shown >= Some(Step::DAY)) || group.times.len() < 2
             };
             let step = self.options.step.or(group.step).or(channel.step.filter(fits)).or(shown);
-            self.selection.takes(group, channel).then_some(step)
+            self.selection
+                .takes(group, channel)
+                .then_some(step.filter(|_| !self.options.is_irregular))
         };
         let steps: Vec<Option<Option<Step>>> = channels.iter().map(step_of).collect();
         let mut parts = Vec::new();

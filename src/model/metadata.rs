@@ -41,6 +41,19 @@ impl Metadata {
         check_text(text, "a station").map(|()| text.to_owned())
     }
 
+    /// Whether readings that were stored under `earlier` would be counted differently under this.
+    /// What is not declared counts as its default, and a gas is not assessed without its unit.
+    pub(crate) fn reinterprets(&self, earlier: &Self) -> bool {
+        let usual_unit =
+            earlier.pollutant.as_ref().filter(|it| it.is_particulate()).map(|_| "µg/m³");
+        let unit = earlier.unit.as_ref().map(Unit::as_str).or(usual_unit);
+        let zone = |it: &Self| it.zone.clone().unwrap_or_else(Zone::utc);
+        unit.zip(self.unit.as_ref()).is_some_and(|(old, new)| old != new.as_str())
+            || self.step != earlier.step
+            || zone(self) != zone(earlier)
+            || self.stamps.unwrap_or_default() != earlier.stamps.unwrap_or_default()
+    }
+
     /// This with its gaps filled from `other`.
     pub(crate) fn or(&self, other: &Self) -> Self {
         let (this, other) = (self.clone(), other.clone());

@@ -156,7 +156,7 @@ pub(crate) struct Open {
 }
 
 /// What holds for all the requests of one stream, or of one append.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct SessionOptions {
     pub(crate) metadata: Option<Arc<Metadata>>,
     pub(crate) on_conflict: OnConflict,

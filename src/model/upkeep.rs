@@ -9,13 +9,21 @@ use super::{Error, Metadata, Reason, Result, Time, TimeRange, limits, quoted};
 pub(crate) struct Author {
     /// The name of the token.
     pub(crate) token: Arc<str>,
+    /// Whether the token may add to the series, but not change what is stored.
+    pub(crate) is_append_only: bool,
     /// Called only when there is something to record, so that a plain append does not pay for it.
     pub(crate) clock: fn() -> Time,
 }
 
+impl PartialEq for Author {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.token, self.is_append_only) == (&other.token, other.is_append_only)
+    }
+}
+
 impl Default for Author {
     fn default() -> Self {
-        Self { token: Arc::default(), clock: || Time::MIN }
+        Self { token: Arc::default(), is_append_only: false, clock: || Time::MIN }
     }
 }
 

@@ -94,6 +94,12 @@ impl Series {
         let stored = &self.timing("a reading with a time, or metadata,")?.metadata;
         let declared = options.metadata.as_ref().filter(|&declared| declared != stored);
         let merged = declared.map(|declared| stored.merged(declared)).transpose()?;
+        if options.author.is_append_only
+            && merged.as_ref().is_some_and(|it| it.reinterprets(stored))
+        {
+            let message = "a new unit, step, zone or stamps would change what the stored readings mean, and that needs the write right";
+            return Err(Error::new(Reason::PermissionDenied, message));
+        }
         Ok(merged.filter(|merged| merged != &**stored))
     }
 

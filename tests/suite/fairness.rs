@@ -202,7 +202,7 @@ async fn the_server_ends_a_call_at_its_deadline_without_the_clients_help() {
 #[tokio::test(flavor = "multi_thread")]
 async fn an_unread_call_pays_for_the_versions_that_it_keeps_alive_and_ends_at_its_deadline() {
     let server = measured(&["--max-memory", "64M"]);
-    let request = ReadSeriesRequest { series: "s".into(), part: None }.encode_to_vec();
+    let request = ReadSeriesRequest { series: "s".into(), ..Default::default() }.encode_to_vec();
     let replace_under = async |headers: &[(&str, &str)]| {
         server.stub().append(append("s", 0, varied(300_000))).await.unwrap();
         let mut call = RawCall::start(&server, "ReadSeries", headers).await;

@@ -185,3 +185,20 @@ async fn an_append_token_adds_but_cannot_correct_and_its_refusals_are_logged_by_
         log.lines().filter(|line| line.contains("refused") && line.contains("the roof's gateway"));
     assert!(named.count() == 2 && !log.contains(TOKEN), "{log}");
 }
+
+#[tokio::test]
+async fn an_append_token_cannot_change_what_stored_readings_mean() {
+    const TOKEN: &str = "secret-of-the-roof";
+    let tokens = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&tokens, format!("{TOKEN} append *\n")).unwrap();
+    let server = Server::start(&["--in-memory", "--tokens", text(tokens.path())]);
+    let refusals = async |metadata: Metadata| {
+        let series = vec![DeclaredSeries { metadata: Some(metadata), ..declared("s") }];
+        ingest(&server, with_token(TOKEN, vec![batch(series, &[(0, 1, "80")])])).await.1.len()
+    };
+    let none = Metadata::default;
+    assert_eq!(refusals(Metadata { pollutant: "PM10".into(), ..none() }).await, 0);
+    assert_eq!(refusals(Metadata { unit: "ng/m3".into(), ..none() }).await, 1);
+    assert_eq!(refusals(Metadata { zone: "+12:00".into(), ..none() }).await, 1);
+    assert_eq!(refusals(Metadata { unit: "ug/m3".into(), zone: "UTC".into(), ..none() }).await, 0);
+}

@@ -131,6 +131,9 @@ fn each_precision_is_honoured_and_lines_without_a_time_are_all_kept() {
     assert_eq!(rows(&server, &["export", "a/v"], &["time", "value"]), ["1970-01-01T02:00:00Z 4"]);
     assert_eq!(call(&server, "POST /write?precision=d", &[], "a v=9 1").0, 400);
 
+    write(&server, "c,x=1,y=2 v=1 9\nc,y=2,x=1 v=2 9\nc,x=1,y=2 v=3 9");
+    assert_eq!(values(&server, "c,*"), ["3"]);
+
     let before = jiff::Timestamp::now();
     assert_eq!([write(&server, "b v=1\nb v=2").0, write(&server, "").0], [204; 2]);
     let times = rows(&server, &["export", "b/v"], &["time"]);

@@ -239,3 +239,40 @@ fn a_spool_of_another_format_is_refused() {
     fs::write(&file, "Something else altogether, and long enough to have a header.").unwrap();
     server.run(&flags).fails(2, "not a database");
 }
+
+#[test]
+fn a_line_whose_start_is_cut_off_is_skipped_wherever_it_comes() {
+    let server = Server::in_memory();
+    let lines = "24-03-01T00:00:00Z,1\n2024-03-01T01:00:00Z,2\n24-03-01T02:00:00Z,3\n11200,4\n709251200,5\n";
+    let sent = server.run_on(&[&HOURLY[..], &["--columns", "time,PM10"]].concat(), lines);
+    sent.fails(1, "skipped 4 lines");
+    assert_eq!(values(&server, "*"), ["2"]);
+}
+
+#[test]
+fn an_evenly_spaced_backfill_can_meet_a_feed_that_has_no_step() {
+    let (server, folder) = (Server::in_memory(), tempfile::tempdir().unwrap());
+    let file = folder.path().join("old.csv");
+    fs::write(&file, hours(30)).unwrap();
+    server.run_on(&["send", "--station", "roof"], "time,PM10\n1600000000,7\n").ok();
+    server.run(&["import", text(&file), "--station", "roof", "--step", "irregular"]).ok();
+    assert_eq!(values(&server, "roof/PM10/irregular").len(), 31);
+}
+
+#[test]
+fn spooled_readings_that_a_wrong_flag_got_refused_can_be_imported() {
+    let (server, folder) = (Server::in_memory(), tempfile::tempdir().unwrap());
+    let send = |zone, lines: &str| {
+        server.run_on(
+            &[&HOURLY[..], &["--zone", zone, "--spool", text(folder.path())]].concat(),
+            lines,
+        )
+    };
+    send("+01:00", &hours(1)).ok();
+    for count in [2, 3] {
+        send("+02:00", &hours(count)).fails(1, "the series has zone");
+    }
+    let refused = folder.path().join("refused.csv");
+    server.run(&["import", text(&refused), "--step", "1h", "--zone", "+01:00"]).ok();
+    assert_eq!(values(&server, "roof/PM10/1h"), ["0", "1", "2"]);
+}

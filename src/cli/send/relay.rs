@@ -4,7 +4,9 @@
 
 use std::{
     fmt::Display,
-    io::{self, Read},
+    fs::File,
+    io::{self, Read, Write},
+    path::Path,
     sync::{
         Arc, Condvar, Mutex, MutexGuard,
         atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
@@ -22,13 +24,15 @@ use tokio::{
 use super::spool::{Spool, SpoolResult};
 use crate::{
     cli::{Failure, failure::warn, solve::STANDARD_INPUT},
-    client::{Ack, Acks, Gateway},
+    client::{Ack, Acks, Gateway, RefusedReading},
     import::{self, FeedLine, FeedSink, ReadOptions, counted},
-    model::limits::READINGS_PER_INGEST,
+    model::{Reason, limits::READINGS_PER_INGEST},
+    report::{Cell, Format, Table},
 };
 
 /// A spool that has had no room for this long is full, and not just busy.
 const STALL: Duration = Duration::from_secs(5);
+const REFUSED_FILE: &str = "refused.csv";
 /// After the stream has failed, input that is ready has this long to be read.
 const LAST_INPUT: Duration = Duration::from_secs(1);
 
@@ -137,6 +141,9 @@ impl Relay {
         for refused in &ack.refused {
             warn(format_args!("{}: refused {refused}", spool.origin(refused.number)?));
         }
+        if let Some(folder) = &self.folder {
+            keep_refused(Path::new(folder), &ack.refused)?;
+        }
         self.refused_readings.fetch_add(ack.refused.len(), Relaxed);
         spool.remove_through(ack.reading_count)?;
         self.removed.notify_one();
@@ -193,6 +200,31 @@ impl Relay {
     fn blame(&self, error: impl Display) -> String {
         blame(self.folder.as_deref(), error)
     }
+}
+
+/// A wrong token or flag is no fault of the readings, and must not cost days of them. They are added
+/// to a file, in a form that `import` reads.
+fn keep_refused(folder: &Path, refused: &[RefusedReading]) -> io::Result<()> {
+    let is_sound = |it: &&RefusedReading| {
+        matches!(it.error.reason(), Reason::PermissionDenied | Reason::MetadataConflict)
+    };
+    let mut sound = refused.iter().filter(is_sound).peekable();
+    if sound.peek().is_none() {
+        return Ok(());
+    }
+    let mut rows = Vec::new();
+    let mut table = Table::new(&mut rows, Format::Csv, &["station", "pollutant", "time", "value"]);
+    for it in sound {
+        let mut parts = it.series.rsplitn(3, '/').skip(1).map(Cell::text);
+        let (pollutant, station) = (parts.next().into(), parts.next().into());
+        let time = jiff::Timestamp::try_from(it.time).map_err(io::Error::other)?;
+        table.row([station, pollutant, Cell::text(time), it.value.into()])?;
+    }
+    table.finish()?;
+    let mut file = File::options().append(true).create(true).open(folder.join(REFUSED_FILE))?;
+    let header = rows.iter().position(|&byte| byte == b'\n').map_or(0, |end| end + 1);
+    file.write_all(&rows[if file.metadata()?.len() == 0 { 0 } else { header }..])?;
+    file.sync_all()
 }
 
 pub(super) fn blame(folder: Option<&str>, error: impl Display) -> String {

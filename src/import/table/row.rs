@@ -63,26 +63,13 @@ pub(crate) struct RowReader<'a> {
 }
 
 impl<'a> RowReader<'a> {
-    /// Refuses at once what only a whole file could settle, and options that select nothing.
+    /// Refuses at once options that are ambiguous or select nothing.
     pub(crate) fn new(
         layout: Layout<'a>,
         sample: &CellGrid,
         source: &TableId,
         options: &'a ReadOptions,
     ) -> Result<Self> {
-        let column = layout.time.stamp.date_column();
-        let date = sample.row(ROW).text(column);
-        if let Some(Date::Unordered { fields, dotted }) = stamp::parse(date).map(|it| it.date)
-            && options.date_order.is_none()
-            && !(dotted && fields[2] >= 100)
-        {
-            let message = format!(
-                "dates like {} do not always show the order of day and month; pass --date-order \
-                 dmy, mdy or ymd",
-                quoted(date)
-            );
-            return Err(ReadError::at(sample.row(ROW).place(column), message));
-        }
         if layout.keys.pollutant.is_some() && options.units.iter().any(|it| it.pollutant.is_none())
         {
             return Err(ReadError::refused(
@@ -110,6 +97,7 @@ impl<'a> RowReader<'a> {
         is_time_exact: bool,
         warnings: &mut Vec<String>,
     ) -> Result<Vec<FeedReading>> {
+        self.check_date(grid)?;
         let group = self.group(grid, is_time_exact)?;
         let (layout, options, row) = (&self.layout, self.options, grid.row(ROW));
         let mut remarks = Diagnostics::new(&self.source, false);
@@ -151,6 +139,29 @@ impl<'a> RowReader<'a> {
         units::settle(&mut parts, &options.units, warnings);
         let present = parts.iter().zip(values).filter_map(|(part, value)| Some((part, value?)));
         present.map(|(part, value)| self.reading(part, value, &timeline, warnings)).collect()
+    }
+
+    /// Refuses a date that only a whole file could settle. The start of a line may also be cut off,
+    /// as when a serial port is opened, and what is left must not pass for another date.
+    fn check_date(&self, grid: &CellGrid) -> Result<()> {
+        let column = self.layout.time.stamp.date_column();
+        let date = grid.row(ROW).text(column);
+        let whole = date.split(['.', ',']).next().unwrap_or(date);
+        let message = match stamp::parse(date).map(|it| it.date) {
+            Some(Date::Unordered { fields, dotted })
+                if self.options.date_order.is_none() && !(dotted && fields[2] >= 100) =>
+            {
+                "does not show the order of day and month; pass --date-order dmy, mdy or ymd"
+            }
+            _ if matches!(whole.len(), 5 | 9) && whole.bytes().all(|it| it.is_ascii_digit()) => {
+                "may be the end of a longer Unix time"
+            }
+            _ => return Ok(()),
+        };
+        Err(ReadError::at(
+            grid.row(ROW).place(column),
+            format!("the date {} {message}", quoted(date)),
+        ))
     }
 
     fn group(&self, grid: &CellGrid, is_time_exact: bool) -> Result<RowGroup> {

@@ -41,7 +41,8 @@ impl Subject {
 
     /// Returns how many readings an operation changed, and 0 for a write.
     fn run(&mut self, token: &str, on_conflict: OnConflict, request: Request) -> Result<usize> {
-        let author = Author { token: token.into(), clock: || time(NOW.get()) };
+        let author =
+            Author { token: token.into(), is_append_only: false, clock: || time(NOW.get()) };
         let created = (self.series.len() == 0).then(|| Event::Created("s".parse().unwrap()));
         let mut session = Session::new(SessionOptions { metadata: None, on_conflict, author });
         let room = Headroom { series_bytes: usize::MAX };
