@@ -151,6 +151,11 @@ impl Handle {
         self.read(move |catalog| catalog.page(&pattern, allowed, after.as_ref(), size)).await
     }
 
+    /// Whether [`Self::compute`] would do a job of this size at once.
+    pub(crate) fn is_quick(items: usize) -> bool {
+        items <= INLINE_ITEMS
+    }
+
     /// Starts a computation on about `items` readings and queries. A long one runs on the pool,
     /// unless the returned future is dropped first.
     pub(crate) fn compute<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
@@ -164,7 +169,7 @@ impl Handle {
                 sender.send(job()).ok();
             }
         };
-        if items <= INLINE_ITEMS {
+        if Self::is_quick(items) {
             job()
         } else {
             self.send(ActorCommand::Compute(Box::new(job)))

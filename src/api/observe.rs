@@ -66,8 +66,13 @@ async fn answer_next(
 ) -> Option<(impl Stream<Item = Result<Reply>>, ReplyState)> {
     let BatchResult { replies, error, memory, .. } =
         BatchResult::receive(results.recv().await?).await;
-    let answered = actor.compute(replies.query_count(), move || (replies.answer(&mut r), r, error));
-    let (replies, r, error) = answered.await.unwrap_or_else(|error| (Vec::new(), 0, Some(error)));
+    let (count, answer) = (replies.query_count(), move || (replies.answer(&mut r), r, error));
+    let (replies, r, error) = match Handle::is_quick(count) {
+        true => answer(),
+        false => Box::pin(actor.compute(count, answer))
+            .await
+            .unwrap_or_else(|error| (Vec::new(), 0, Some(error))),
+    };
     let replies = replies.into_iter().map(Ok).chain(error.map(Err)).inspect(move |_| {
         let _until_all_are_encoded = &memory;
     });
@@ -113,10 +118,8 @@ impl Batcher {
         let mut requests = pin!(requests);
         loop {
             let (sender, receiver) = oneshot::channel();
-            let mut queued = pin!(queue.send(receiver));
-            if timeout(BACKLOG_DELAY, &mut queued).await.is_err() {
-                let _backlog = self.caller.account().retain(limits::BACKLOG_BYTES)?;
-                queued.await.ok();
+            if let Err(full) = queue.try_send(receiver) {
+                Box::pin(self.wait_for_room(queue.send(full.into_inner()))).await?;
             }
             self.next_result = Some(sender);
             let mut batch = Vec::new();
@@ -131,6 +134,15 @@ impl Batcher {
                 return Ok(());
             }
         }
+    }
+
+    async fn wait_for_room(&mut self, queued: impl Future) -> Result<()> {
+        let mut queued = pin!(queued);
+        if timeout(BACKLOG_DELAY, &mut queued).await.is_err() {
+            let _backlog = self.caller.account().retain(limits::BACKLOG_BYTES)?;
+            queued.await;
+        }
+        Ok(())
     }
 
     /// Waits for one request, and takes along those that are ready after it. Tells whether more

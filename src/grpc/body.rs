@@ -54,11 +54,11 @@ impl MessageReader {
     /// One or more whole messages, with their headers.
     async fn next(&mut self) -> Result<Option<Bytes>> {
         // Reflection has answered its last message by now, and hands no memory to the actor.
-        if self.method.is_public() {
+        if self.method.is_public {
             drop(self.caller.take_request_memory());
         }
         // A stream may be idle between messages for as long as it likes.
-        if !self.fill(!self.method.is_client_streaming()).await? {
+        if !self.fill(!self.method.is_client_streaming).await? {
             return Ok(None);
         }
         let (messages, bytes) = match plain_messages_len(&self.unread) {
@@ -66,7 +66,7 @@ impl MessageReader {
             len => (self.unread.split_to(len), len * estimate::BYTES_PER_NUMBER),
         };
         // tonic waits for the end of such a request, and must not hold the decoded message meanwhile.
-        if !self.method.is_client_streaming() {
+        if !self.method.is_client_streaming {
             self.fill(true).await?;
         }
         let mut reserving = pin!(self.caller.reserve_for_request(bytes));

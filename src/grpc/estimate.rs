@@ -22,29 +22,28 @@ pub(super) const BYTES_PER_NUMBER: usize = 32;
 const BYTES_PER_STRING: usize = 48;
 const BYTES_PER_MESSAGE: usize = 160;
 
-/// The path of a call, such as `/exceed.v1.ExceedanceService/Observe`.
-pub(super) struct Method(pub(super) http::Uri);
-
-impl Method {
+/// What is being called.
+pub(super) struct Method {
+    uri: http::Uri,
     /// Health and reflection. Probes and tools use them without a token, and they tell nothing of
     /// the data.
-    pub(super) fn is_public(&self) -> bool {
-        self.0.path().starts_with("/grpc.health.v1.Health/") || self.is_reflection()
-    }
+    pub(super) is_public: bool,
+    pub(super) is_client_streaming: bool,
+}
 
-    pub(super) fn is_client_streaming(&self) -> bool {
-        matches!(
-            self.0.path().strip_prefix("/exceed.v1.ExceedanceService/"),
-            Some("Observe" | "Ingest")
-        ) || self.is_reflection()
+impl Method {
+    pub(super) fn new(uri: &http::Uri) -> Self {
+        let is_reflection = uri.path().starts_with("/grpc.reflection.");
+        let own = uri.path().strip_prefix("/exceed.v1.ExceedanceService/");
+        Self {
+            uri: uri.clone(),
+            is_public: is_reflection || uri.path().starts_with("/grpc.health.v1.Health/"),
+            is_client_streaming: is_reflection || matches!(own, Some("Observe" | "Ingest")),
+        }
     }
 
     pub(super) fn message_limit(&self) -> usize {
-        if self.is_public() { limits::PUBLIC_MESSAGE_BYTES } else { limits::MESSAGE_BYTES }
-    }
-
-    fn is_reflection(&self) -> bool {
-        self.0.path().starts_with("/grpc.reflection.")
+        if self.is_public { limits::PUBLIC_MESSAGE_BYTES } else { limits::MESSAGE_BYTES }
     }
 }
 
@@ -54,7 +53,7 @@ pub(super) fn request_bytes(method: &Method, message: &[u8], budget: &Budget) ->
     if rough < budget.capacity() / 1_024 {
         return rough;
     }
-    let name = format!("{}Request", method.0.path().rsplit('/').next().unwrap_or_default());
+    let name = format!("{}Request", method.uri.path().rsplit('/').next().unwrap_or_default());
     // The message's bytes are also held by tonic, and in the decoded strings.
     descriptor(&name)
         .map_or(rough, |descriptor| 2 * message.len() + list_bytes(descriptor, message))

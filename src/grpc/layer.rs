@@ -52,7 +52,7 @@ impl hyper::service::Service<Request<Incoming>> for CallLayer {
     fn call(&self, request: Request<Incoming>) -> Self::Future {
         let connection = self.0.clone();
         Box::pin(async move {
-            let method = Method(request.uri().clone());
+            let method = Method::new(request.uri());
             let principal = connection.authenticate(&method, request.headers());
             let name = principal.as_ref().map(|it| it.name.clone()).unwrap_or_default();
             let response = async { connection.serve(principal?, method, request).await }.await;
@@ -72,7 +72,7 @@ impl hyper::service::Service<Request<Incoming>> for CallLayer {
 
 impl ConnectionState {
     fn authenticate(&self, method: &Method, headers: &HeaderMap) -> Result<Principal> {
-        match method.is_public() {
+        match method.is_public {
             true => Ok(self.api.auth.public()),
             false => self.api.auth.authenticate(bearer_token(headers), &self.anonymous),
         }
@@ -86,7 +86,7 @@ impl ConnectionState {
     ) -> Result<Response<Body>> {
         let headers = request.headers_mut();
         // HTTP/2 would make a stream past its own limit wait in silence, perhaps for ever.
-        let permit = method.is_client_streaming().then(|| self.streams.clone().try_acquire_owned());
+        let permit = method.is_client_streaming.then(|| self.streams.clone().try_acquire_owned());
         let permit = permit.transpose().map_err(|_| too_many_streams())?;
         let deadline = timeout(headers).map(|timeout| Instant::now() + timeout);
         let is_gzip = headers.get("grpc-encoding").is_some_and(|encoding| encoding == "gzip");

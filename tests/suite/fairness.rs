@@ -59,6 +59,17 @@ fn measured(flags: &[&str]) -> Server {
     Server::start(&[&["--in-memory", "--metrics-listen", "127.0.0.1:0"], flags].concat())
 }
 
+fn gauge(page: &str, name: &str) -> usize {
+    let prefix = format!("exceed_{name} ");
+    page.lines().find_map(|line| line.strip_prefix(&prefix)).unwrap().parse().unwrap()
+}
+
+/// The memory of requests and unsent responses.
+fn transient_bytes(server: &Server) -> usize {
+    let page = server.metrics();
+    gauge(&page, "memory_bytes") - gauge(&page, "data_bytes")
+}
+
 fn varied(count: i64) -> Values {
     let scaled = (0..count).map(|at| at * at % 9_001).collect();
     Values { scaled, scale: Some(3), ..Values::default() }
@@ -78,7 +89,7 @@ async fn unread_responses_stay_within_the_budget_and_leave_room_for_others() {
         unread.push(deaf.clone().read_series(request).await.unwrap());
     }
     // Each call would hold two pieces of 32 KB, if nothing stopped it.
-    let unsent = || server.gauge("memory_bytes") - server.gauge("data_bytes");
+    let unsent = || transient_bytes(&server);
     wait_for(|| (unsent() > 15 << 20).then_some(()));
     assert_eq!(stored(&server.stub(), "long").await.len(), 400_000);
     server.stub().append(append("long", 0, varied(10_000))).await.unwrap();
@@ -146,7 +157,7 @@ async fn a_stalled_large_request_holds_only_its_own_bytes() {
     let request = on_values(varied(700_000), vec![range(1, 2, "0")]);
     let mut stalled = RawCall::start(&server, "CountAbove", &[]).await;
     stalled.send(0, &request.encode_to_vec(), false);
-    wait_for(|| (server.gauge("memory_bytes") > request.encoded_len()).then_some(()));
+    wait_for(|| (gauge(&server.metrics(), "memory_bytes") > request.encoded_len()).then_some(()));
     assert_eq!(server.stub().count_above(request).await.unwrap().into_inner().counts, [1]);
     stalled.request.send_data(Bytes::new(), true).unwrap();
     assert_eq!(stalled.finish().await.1.code(), Code::Ok);
@@ -206,22 +217,19 @@ async fn an_unread_call_pays_for_the_versions_that_it_keeps_alive_and_ends_at_it
     let replace_under = async |headers: &[(&str, &str)]| {
         server.stub().append(append("s", 0, varied(300_000))).await.unwrap();
         let mut call = RawCall::start(&server, "ReadSeries", headers).await;
-        let idle = server.gauge("memory_bytes") - server.gauge("data_bytes");
+        wait_for(|| (transient_bytes(&server) == 0).then_some(()));
         call.send(0, &request, true);
-        wait_for(|| {
-            (server.gauge("memory_bytes") - server.gauge("data_bytes") > idle + 30_000)
-                .then_some(())
-        });
+        wait_for(|| (transient_bytes(&server) > 30_000).then_some(()));
         server.stub().delete_series(DeleteSeriesRequest { series: "s".into() }).await.unwrap();
         call
     };
     // No series is stored now, so this is the call's own.
     let call = replace_under(&[]).await;
-    wait_for(|| (server.gauge("data_bytes") > 1 << 20).then_some(()));
+    wait_for(|| (gauge(&server.metrics(), "data_bytes") > 1 << 20).then_some(()));
     assert_eq!(call.finish().await.1.code(), Code::Ok);
 
     let call = replace_under(&[("grpc-timeout", "2S")]).await;
-    wait_for(|| (server.gauge("data_bytes") < 1 << 20).then_some(()));
+    wait_for(|| (gauge(&server.metrics(), "data_bytes") < 1 << 20).then_some(()));
     assert_eq!(call.finish().await.1.code(), Code::DeadlineExceeded);
 }
 
@@ -234,7 +242,7 @@ async fn calls_that_need_no_token_are_counted_and_keep_no_memory_for_past_reques
     for _ in 0..100 {
         watches.push(health.watch(HealthCheckRequest::default()).await.unwrap());
     }
-    assert!(server.gauge("data_bytes") > 100 * (16 << 10));
+    assert!(gauge(&server.metrics(), "data_bytes") > 100 * (16 << 10));
 
     let message_request = Some(MessageRequest::ListServices("x".repeat(1_000)));
     let request = reflection::ServerReflectionRequest { host: String::new(), message_request };
@@ -248,5 +256,5 @@ async fn calls_that_need_no_token_are_counted_and_keep_no_memory_for_past_reques
     for _ in 0..500 {
         responses.message().await.unwrap();
     }
-    assert!(server.gauge("memory_bytes") - server.gauge("data_bytes") < 1 << 20);
+    assert!(transient_bytes(&server) < 1 << 20);
 }

@@ -176,11 +176,6 @@ impl Server {
         std::io::read_to_string(socket).unwrap()
     }
 
-    pub fn gauge(&self, name: &str) -> usize {
-        let (page, prefix) = (self.metrics(), format!("exceed_{name} "));
-        page.lines().find_map(|line| line.strip_prefix(&prefix)).unwrap().parse().unwrap()
-    }
-
     /// Sends SIGHUP, and returns what the server logged until it had read its files again.
     pub fn reload(&self) -> String {
         let before = self.log.lock().unwrap().len();
