@@ -40,7 +40,7 @@ const DECLARED_BYTES: usize = 512;
 pub(crate) struct Ingester {
     api: Api,
     caller: Caller,
-    series: Vec<DeclaredSeries>,
+    series: Vec<IngestSeries>,
     implied: HashMap<SeriesName, usize>,
     /// The indexes of the series that have buffered readings.
     touched: Vec<usize>,
@@ -51,7 +51,7 @@ pub(crate) struct Ingester {
     memory: Reservation,
 }
 
-struct DeclaredSeries {
+struct IngestSeries {
     /// With an error, the name as it is shown.
     target: Result<PutTarget, (Arc<str>, Error)>,
     buffered: usize,
@@ -83,7 +83,7 @@ impl Ingester {
     }
 
     /// Makes room for about this many readings, so that the lists need not grow step by step.
-    pub(crate) fn expect(&mut self, readings: usize) {
+    pub(crate) fn reserve(&mut self, readings: usize) {
         self.buffer.reserve(readings);
         self.series.reserve(readings / 4);
         self.implied.reserve(readings / 4);
@@ -107,7 +107,7 @@ impl Ingester {
             })
         });
         let target = target.map_err(|error| (shortened(&name), error));
-        self.series.push(DeclaredSeries { target, buffered: 0 });
+        self.series.push(IngestSeries { target, buffered: 0 });
         Ok(index)
     }
 

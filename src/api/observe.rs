@@ -106,7 +106,9 @@ impl Batcher {
             ending = self.run(requests, &queue) => ending,
             () = queue.closed() => Ok(()),
         };
-        self.next_result.map(|unused| unused.send(BatchResult::default()));
+        if let Some(unused) = self.next_result {
+            unused.send(BatchResult::default()).ok();
+        }
         ending
     }
 

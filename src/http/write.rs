@@ -140,7 +140,7 @@ fn add_lines(
     // For each key and field as they were written, the series' index unless it is dropped.
     let lines = memchr::memchr_iter(b'\n', body).count().min(body.len() / 16);
     let mut indexes: HashMap<(&[u8], &[u8]), Option<usize>> = HashMap::with_capacity(lines / 4);
-    ingester.expect(lines);
+    ingester.reserve(lines);
     let mut defaults: HashMap<&[u8], Defaults> = HashMap::default();
     let now = Timestamp::now().as_nanosecond();
     while let Some((line, point)) = points.next() {

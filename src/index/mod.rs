@@ -124,8 +124,8 @@ impl Index {
 
     /// How many values in `range` are strictly above `threshold`.
     pub(crate) fn count_above(&self, range: Range<usize>, threshold: i64) -> usize {
-        struct Count<'a>(&'a Index, Range<usize>, i64);
-        impl KernelTask for Count<'_> {
+        struct CountAbove<'a>(&'a Index, Range<usize>, i64);
+        impl KernelTask for CountAbove<'_> {
             type Output = usize;
             #[inline(always)]
             fn run(self, kernel: impl Kernel) -> usize {
@@ -137,13 +137,13 @@ impl Index {
                 count[0]
             }
         }
-        kernel::dispatch(Count(self, range, threshold))
+        kernel::dispatch(CountAbove(self, range, threshold))
     }
 
     /// [`Self::count_above`] for each range and threshold.
     pub(crate) fn count_each_above(&self, queries: &[(Range<usize>, i64)]) -> Vec<usize> {
-        struct Counts<'a>(&'a Index, &'a [(Range<usize>, i64)]);
-        impl KernelTask for Counts<'_> {
+        struct CountEachAbove<'a>(&'a Index, &'a [(Range<usize>, i64)]);
+        impl KernelTask for CountEachAbove<'_> {
             type Output = Vec<usize>;
             #[inline(always)]
             fn run(self, kernel: impl Kernel) -> Vec<usize> {
@@ -159,7 +159,7 @@ impl Index {
                 counts
             }
         }
-        kernel::dispatch(Counts(self, queries))
+        kernel::dispatch(CountEachAbove(self, queries))
     }
 
     /// How many values in `range` are not missing.
