@@ -228,7 +228,9 @@ async fn an_unread_call_pays_for_the_versions_that_it_keeps_alive_and_ends_at_it
     wait_for(|| (gauge(&server.metrics(), "data_bytes") > 1 << 20).then_some(()));
     assert_eq!(call.finish().await.1.code(), Code::Ok);
 
-    let call = replace_under(&[("grpc-timeout", "2S")]).await;
+    let call = replace_under(&[("grpc-timeout", "3S")]).await;
+    // Without the deadline it would by now be paying too, and would go on doing so.
+    tokio::time::sleep(std::time::Duration::from_secs(3)).await;
     wait_for(|| (gauge(&server.metrics(), "data_bytes") < 1 << 20).then_some(()));
     assert_eq!(call.finish().await.1.code(), Code::DeadlineExceeded);
 }
