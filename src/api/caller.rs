@@ -12,7 +12,7 @@ use tokio::{
     time::{Instant, sleep, sleep_until},
 };
 
-use super::{Principal, tokens::Right};
+use super::{Principal, auth::DailyQuota, tokens::Right};
 use crate::{
     budget::{Account, MemoryClass, Reservation},
     model::{
@@ -109,9 +109,13 @@ impl Caller {
         self.check(if corrects { Right::Write } else { Right::Append }, series)
     }
 
-    /// Refuses a series past the client's daily number of those that line protocol may create.
-    pub(super) fn count_new_series(&self) -> Result<()> {
-        self.0.principal.new_series.take()
+    pub(super) fn new_series(&self) -> Arc<DailyQuota> {
+        self.0.principal.new_series.clone()
+    }
+
+    /// Whether `other` is from the same client, and the tokens have not been read again since.
+    pub(super) fn is_same_client(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0.principal.grants, &other.0.principal.grants)
     }
 
     pub(super) fn check_admin_of_all(&self) -> Result<()> {

@@ -82,11 +82,19 @@ impl Ingester {
         }
     }
 
-    /// Makes room for about this many readings, so that the lists need not grow step by step.
+    /// Goes on for another call, with the series that are declared. `None` if the call has other
+    /// rights, or might not have room for `more` series.
+    pub(crate) fn resume(mut self, caller: &Caller, more: usize) -> Option<Self> {
+        let has_room = self.series.len() + more <= limits::SERIES_PER_INGEST;
+        (has_room && self.caller.is_same_client(caller)).then(|| {
+            self.caller = caller.clone();
+            self
+        })
+    }
+
+    /// Makes room for about this many readings, so that the list need not grow step by step.
     pub(crate) fn reserve(&mut self, readings: usize) {
         self.buffer.reserve(readings);
-        self.series.reserve(readings / 4);
-        self.implied.reserve(readings / 4);
     }
 
     /// Returns the series' index for [`Self::add`].
@@ -140,9 +148,9 @@ impl Ingester {
     /// A new series then takes from `metadata` what its declaration leaves out, and counts among
     /// those that the caller may create.
     pub(crate) fn defaults(&self, metadata: Metadata) -> Defaults {
-        let caller = self.caller.clone();
+        let quota = self.caller.new_series();
         Defaults(Arc::new(move |declared: Option<&Metadata>| {
-            caller.count_new_series()?;
+            quota.take()?;
             Ok(declared.cloned().unwrap_or_default().or(&metadata))
         }))
     }

@@ -7,6 +7,9 @@ use std::borrow::Cow;
 
 use crate::model::{Decimal, Result};
 
+/// The key is part of the name of each field's series, so a line could otherwise repeat megabytes.
+const KEY_BYTES: usize = 4_096;
+
 /// One line, less its strings and booleans.
 #[derive(Default)]
 pub(super) struct Point<'a> {
@@ -24,7 +27,7 @@ pub(super) struct PointReader<'a> {
     point: Point<'a>,
 }
 
-type Syntax<T> = Result<T, &'static str>;
+pub(super) type Syntax<T> = Result<T, &'static str>;
 
 impl<'a> PointReader<'a> {
     pub(super) fn new(body: &'a [u8]) -> Self {
@@ -60,7 +63,14 @@ impl<'a> PointReader<'a> {
     /// Leaves `rest` at the end of the point, and returns how many line breaks its strings hold.
     fn read_point(&mut self, rest: &mut &'a [u8]) -> Syntax<u64> {
         let (point, mut line_breaks) = (&mut self.point, 0);
-        point.key = take_escaped(rest, |byte| matches!(byte, b' ' | b'\n'));
+        // The key is most of a line, and seldom has an escape.
+        point.key = match memchr::memchr3(b' ', b'\n', b'\\', rest) {
+            Some(end) if rest[end] != b'\\' => rest.split_off(..end).unwrap_or_default(),
+            _ => take_escaped(rest, |byte| matches!(byte, b' ' | b'\n')),
+        };
+        if point.key.len() > KEY_BYTES {
+            return Err("the measurement and the tags take more than 4096 bytes");
+        }
         point.fields.clear();
         *rest = skip_blanks(rest);
         loop {
@@ -289,6 +299,7 @@ mod tests {
             "a,t v=1",
             "a,t= v=1",
             "a,t=1,t=2 v=1",
+            &format!("a,t={} v=1", "x".repeat(KEY_BYTES)),
         ] {
             let lines = read(&format!("a v=1\n{bad}\nb v=2,s=\"text\"\n"));
             assert_eq!(lines, ["1: a/v=1 @0", "2: bad", "3: b/v=2 @0"], "{bad}");

@@ -1,5 +1,6 @@
 //! The HTTP transport: as much of InfluxDB's API as a program that writes line protocol needs.
 
+mod cache;
 mod line;
 mod mapping;
 mod write;
@@ -20,6 +21,7 @@ use axum::{
     routing::{get, post},
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
+pub(crate) use cache::CacheSlot;
 use http::{
     HeaderValue, StatusCode, Uri,
     header::{AUTHORIZATION, CONTENT_TYPE, HOST, ORIGIN, RETRY_AFTER, WWW_AUTHENTICATE},
@@ -55,7 +57,7 @@ impl HttpState {
         self.is_serving.store(is_serving, Ordering::Relaxed);
     }
 
-    /// Each request must have its connection's anonymous [`Principal`] as an extension.
+    /// Each request must have its connection's anonymous [`Principal`] and [`CacheSlot`] as extensions.
     pub(crate) fn router(&self) -> Router {
         Router::new()
             .route("/write", post(write::write))

@@ -1,26 +1,23 @@
 //! `POST /write` and `POST /api/v2/write`.
 
-use std::{borrow::Cow, collections::hash_map::Entry};
-
 use axum::{
     body::Body,
     extract::{Request, State},
 };
-use foldhash::{HashMap, HashMapExt};
 use futures_util::TryStreamExt;
 use http::{StatusCode, header::CONTENT_ENCODING, request::Parts};
 use jiff::Timestamp;
 
 use super::{
     HttpError, HttpState,
-    line::{PointKey, PointReader, unescape},
-    mapping::{Mapping, pollutant_of},
+    cache::{CacheSlot, SeriesCache},
+    line::PointReader,
     parameter,
 };
 use crate::{
-    api::{Caller, Defaults, Ingester},
+    api::Caller,
     budget::{MemoryClass, Reservation},
-    model::{Error, Metadata, Reason, Result, Time, limits, quoted},
+    model::{Error, Reason, Result, Time, limits, quoted},
     wire::{gunzip, invalid, without_stalling},
 };
 
@@ -78,13 +75,17 @@ async fn store(state: &HttpState, caller: &Caller, head: &Parts, body: Body) -> 
             }
         };
     let (body, body_memory) = read_body(caller, head, body).await?;
-    caller.reserve_for_request(FIELD_BYTES * memchr::memchr_iter(b'=', &body).count()).await?;
-    let (mapping, mut ingester) = (state.mapping(), Ingester::new(&state.api, caller));
-    let mut faults =
-        without_stalling(body.len(), || add_lines(&body, unit_nanos, &mapping, &mut ingester))?;
+    let most_fields = memchr::memchr_iter(b'=', &body).count();
+    caller.reserve_for_request(FIELD_BYTES * most_fields).await?;
+    let slot: &CacheSlot = head.extensions.get().expect("every connection adds one");
+    let mut cache = slot.take(&state.api, caller, state.mapping(), most_fields);
+    cache.ingester.reserve(most_fields);
+    let mut faults = without_stalling(body.len(), || add_lines(&body, unit_nanos, &mut cache))?;
     drop((body, body_memory));
 
-    let refused = ingester.flush().await?;
+    let refused = cache.ingester.flush();
+    slot.keep(cache);
+    let refused = refused.await?;
     let is_denied = refused.iter().any(|it| it.error.reason() == Reason::PermissionDenied);
     faults.count += refused.len();
     let named = refused.iter().take(NAMED_FAULTS);
@@ -130,18 +131,8 @@ pub(super) async fn read_body(
     Ok((bytes, memory))
 }
 
-fn add_lines(
-    body: &[u8],
-    unit_nanos: i128,
-    mapping: &Mapping,
-    ingester: &mut Ingester,
-) -> Result<LineFaults> {
+fn add_lines(body: &[u8], unit_nanos: i128, cache: &mut SeriesCache) -> Result<LineFaults> {
     let (mut points, mut faults) = (PointReader::new(body), LineFaults::default());
-    // For each key and field as they were written, the series' index unless it is dropped.
-    let lines = memchr::memchr_iter(b'\n', body).count().min(body.len() / 16);
-    let mut indexes: HashMap<(&[u8], &[u8]), Option<usize>> = HashMap::with_capacity(lines / 4);
-    ingester.reserve(lines);
-    let mut defaults: HashMap<&[u8], Defaults> = HashMap::default();
     let now = Timestamp::now().as_nanosecond();
     while let Some((line, point)) = points.next() {
         let mut fault = point.as_ref().err().copied();
@@ -151,29 +142,13 @@ fn add_lines(
                 point.timestamp.map_or(now + i128::from(line), |it| i128::from(it) * unit_nanos);
             let time = Time::from_nanos(nanos).ok();
             for (field, value) in point.fields.drain(..) {
-                let index = match indexes.entry((point.key, field)) {
-                    Entry::Occupied(entry) => *entry.get(),
-                    Entry::Vacant(entry) => match parse_names(point.key, field) {
-                        Ok((key, name)) => {
-                            let defaults = defaults.entry(field).or_insert_with(|| {
-                                ingester.defaults(Metadata {
-                                    pollutant: pollutant_of(&name),
-                                    ..Metadata::default()
-                                })
-                            });
-                            let destination = mapping.destination(&key, &name);
-                            let declared = destination
-                                .map(|to| ingester.declare_implied(to.name, to.metadata, defaults));
-                            *entry.insert(declared.transpose()?)
-                        }
-                        Err(cause) => {
-                            fault = Some(cause);
-                            break;
-                        }
-                    },
-                };
-                if let Some(index) = index {
-                    ingester.add(line, index, time, value.map(Into::into));
+                match cache.index(point.key, field)? {
+                    Ok(Some(index)) => cache.ingester.add(line, index, time, value.map(Into::into)),
+                    Ok(None) => {}
+                    Err(cause) => {
+                        fault = Some(cause);
+                        break;
+                    }
                 }
             }
         }
@@ -183,14 +158,4 @@ fn add_lines(
         }
     }
     Ok(faults)
-}
-
-fn parse_names<'a>(
-    key: &'a [u8],
-    field: &'a [u8],
-) -> Result<(PointKey<'a>, Cow<'a, str>), &'static str> {
-    Ok((
-        PointKey::parse(key)?,
-        unescape(str::from_utf8(field).map_err(|_| "the line is not UTF-8")?),
-    ))
 }

@@ -23,17 +23,19 @@ impl Quantizer {
     /// The coarsest grid that holds all of `values`.
     pub(crate) fn of(values: &[i64]) -> Self {
         let (mut least, mut greatest) = (i64::MAX, MISSING);
-        let mut exponent = MAX_EXPONENT;
-        let mut divisor = Divisor::new(exponent);
+        let mut divisor = &DIVISORS[MAX_EXPONENT as usize];
         for &value in values.iter().filter(|&&value| value != MISSING) {
             least = least.min(value);
             greatest = greatest.max(value);
             while !divisor.divides(value.unsigned_abs()) {
-                exponent -= 1;
-                divisor = Divisor::new(exponent);
+                divisor = &DIVISORS[divisor.exponent as usize - 1];
             }
         }
-        if greatest == MISSING { Self::empty() } else { Self::new(least, greatest, exponent) }
+        if greatest == MISSING {
+            Self::empty()
+        } else {
+            Self::new(least, greatest, divisor.exponent)
+        }
     }
 
     /// The coarsest grid that holds all that `self` and `other` hold.
@@ -54,12 +56,9 @@ impl Quantizer {
     }
 
     fn new(least: i64, greatest: i64, exponent: u32) -> Self {
-        let unit = 10_u64.pow(exponent);
+        let Divisor { unit, inverse, reciprocal, unit_bits, .. } = DIVISORS[exponent as usize];
         let base = least - unit as i64;
-        let inverse = INVERSE_OF_FIVE.wrapping_pow(exponent);
-        let unit_bits = unit.next_power_of_two().ilog2();
-        let reciprocal = (1_u128 << (63 + unit_bits)).div_ceil(unit.into()) as u64;
-        let largest_offset = greatest.abs_diff(base) / unit;
+        let largest_offset = (greatest.abs_diff(base) >> exponent).wrapping_mul(inverse);
         Self { base, unit, exponent, inverse, reciprocal, unit_bits, largest_offset }
     }
 
@@ -103,17 +102,33 @@ impl Quantizer {
     }
 }
 
-/// Tests for a multiple of a power of ten without dividing.
+/// What it takes to divide by a power of ten, or to test for a multiple of it, without dividing.
+#[derive(Clone, Copy)]
 struct Divisor {
     exponent: u32,
+    unit: u64,
     inverse: u64,
+    reciprocal: u64,
+    unit_bits: u32,
     largest_quotient: u64,
 }
 
+/// One for each exponent. The log makes a grid for every record, however short it is.
+static DIVISORS: [Divisor; MAX_EXPONENT as usize + 1] = {
+    let (mut all, mut exponent) = ([Divisor::new(0); MAX_EXPONENT as usize + 1], 0);
+    while exponent <= MAX_EXPONENT {
+        all[exponent as usize] = Divisor::new(exponent);
+        exponent += 1;
+    }
+    all
+};
+
 impl Divisor {
-    fn new(exponent: u32) -> Self {
-        let inverse = INVERSE_OF_FIVE.wrapping_pow(exponent);
-        Self { exponent, inverse, largest_quotient: u64::MAX / 10_u64.pow(exponent) }
+    const fn new(exponent: u32) -> Self {
+        let (unit, inverse) = (10_u64.pow(exponent), INVERSE_OF_FIVE.wrapping_pow(exponent));
+        let unit_bits = unit.next_power_of_two().ilog2();
+        let reciprocal = (1_u128 << (63 + unit_bits)).div_ceil(unit as u128) as u64;
+        Self { exponent, unit, inverse, reciprocal, unit_bits, largest_quotient: u64::MAX / unit }
     }
 
     /// This maps multiples to their quotients, and being one to one, all else beyond them.

@@ -44,8 +44,8 @@ enum Spacing {
 impl TimeBlock {
     fn new(times: &[i64]) -> Self {
         let step = times.get(1).map_or(1, |second| second.abs_diff(times[0]));
-        let even = times.windows(2).all(|pair| pair[1].abs_diff(pair[0]) == step);
-        let spacing = if even { Spacing::Even(step) } else { Spacing::Listed(times.into()) };
+        let spacing =
+            if has_step(times, step) { Spacing::Even(step) } else { Spacing::Listed(times.into()) };
         Self { start: 0, len: times.len(), first: times[0], spacing }
     }
 
@@ -59,6 +59,12 @@ impl TimeBlock {
 
     fn times(&self) -> Vec<i64> {
         (0..self.len).map(|at| self.get(at)).collect()
+    }
+
+    /// Whether it is even, and `times` keep its step.
+    fn is_continued_by(&self, times: &[i64]) -> bool {
+        let Spacing::Even(step) = self.spacing else { return false };
+        times[0].abs_diff(self.get(self.len - 1)) == step && has_step(times, step)
     }
 
     /// `time` is after the first.
@@ -75,6 +81,10 @@ impl TimeBlock {
         let listed = matches!(self.spacing, Spacing::Listed(_));
         2 * size_of::<Self>() + usize::from(listed) * 8 * self.len
     }
+}
+
+fn has_step(times: &[i64], step: u64) -> bool {
+    times.windows(2).all(|pair| pair[1].abs_diff(pair[0]) == step)
 }
 
 impl Sealed {
@@ -152,7 +162,12 @@ impl TimeColumn {
         let mut times = std::mem::take(&mut self.tail);
         let sealed = Arc::make_mut(&mut self.sealed);
         let mut from = sealed.blocks.len();
-        if let Some(last) = sealed.blocks.last().filter(|last| last.len < BLOCK_TIMES) {
+        if let Some(last) = sealed.blocks.last_mut().filter(|last| last.len < BLOCK_TIMES) {
+            if last.is_continued_by(&times) && times.len() < BLOCK_TIMES {
+                last.len += times.len();
+                sealed.len += times.len();
+                return;
+            }
             times.splice(0..0, last.times());
             from -= 1;
         }

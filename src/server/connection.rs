@@ -34,6 +34,7 @@ use crate::{
     api::Api,
     budget::{Account, MemoryClass},
     grpc::CallLayer,
+    http::CacheSlot,
     metrics::GaugeGuard,
     model::{Result, limits},
 };
@@ -177,9 +178,10 @@ impl Connections {
                 .await
             }
             Protocol::Http(router) => {
-                let anonymous = self.api.auth.anonymous();
+                let (anonymous, cache) = (self.api.auth.anonymous(), CacheSlot::default());
                 let service = service_fn(move |mut request| {
                     request.extensions_mut().insert(anonymous.clone());
+                    request.extensions_mut().insert(cache.clone());
                     router.clone().oneshot(request)
                 });
                 let mut http = http1::Builder::new();

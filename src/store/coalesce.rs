@@ -26,9 +26,11 @@ pub(super) struct SeriesDelta {
     metadata: Option<Box<Metadata>>,
     /// Runs of readings, each with the length before it. More than one means that data is lost.
     appends: Vec<(usize, Vec<Reading>)>,
-    /// What is stamped before this is deleted, unless it is in `puts`.
+    /// What is stamped before this is deleted, unless it is in `times`.
     trim: Option<i64>,
-    puts: Vec<(Time, Reading)>,
+    /// What was put, in that order.
+    times: Vec<Time>,
+    readings: Vec<Reading>,
     /// Invalidations and undos, in order. Their order among the other changes does not matter.
     validity: Vec<Change>,
     history: BTreeMap<u64, Arc<HistoryEntry>>,
@@ -38,7 +40,7 @@ impl SeriesDelta {
     /// Anything else that it holds many of counts as a reading too.
     pub(super) fn readings(&self) -> usize {
         let appended = self.appends.iter().map(|(_, run)| run.len()).sum::<usize>();
-        self.puts.len() + appended + self.validity.len() + self.history.len()
+        self.times.len() + appended + self.validity.len() + self.history.len()
     }
 
     pub(super) fn add(&mut self, event: Event) {
@@ -50,10 +52,12 @@ impl SeriesDelta {
                 _ => self.appends.push((after, readings)),
             },
             Event::Changed(Change::Put { times, readings }) => {
-                self.puts.extend(times.into_iter().zip(readings));
+                self.times.extend(times);
+                self.readings.extend(readings);
             }
             Event::Changed(Change::Trim(before)) => {
-                self.puts.retain(|(time, _)| time.nanos() >= before);
+                let kept = self.take_puts().filter(|(time, _)| time.nanos() >= before);
+                (self.times, self.readings) = kept.unzip();
                 self.trim = self.trim.max(Some(before));
             }
             Event::Changed(change @ (Change::Invalidate(_) | Change::Restore(_))) => {
@@ -66,11 +70,19 @@ impl SeriesDelta {
         }
     }
 
+    fn take_puts(&mut self) -> impl Iterator<Item = (Time, Reading)> + use<> {
+        std::mem::take(&mut self.times).into_iter().zip(std::mem::take(&mut self.readings))
+    }
+
     pub(super) fn into_events(mut self) -> impl Iterator<Item = Event> {
-        // The sort is stable, so the last of a time's readings is the latest correction.
-        self.puts.sort_by_key(|&(time, _)| time);
-        let latest = self.puts.chunk_by(|a, b| a.0 == b.0).map(|same| same[same.len() - 1]);
-        let (times, readings): (Vec<_>, Vec<_>) = latest.unzip();
+        if !self.times.is_sorted_by(|a, b| a < b) {
+            // The sort is stable, so the last of a time's readings is the latest correction.
+            let mut puts = Vec::from_iter(self.take_puts());
+            puts.sort_by_key(|&(time, _)| time);
+            let latest = puts.chunk_by(|a, b| a.0 == b.0).map(|same| same[same.len() - 1]);
+            (self.times, self.readings) = latest.unzip();
+        }
+        let (times, readings) = (self.times, self.readings);
         let put = (!times.is_empty()).then_some(Change::Put { times, readings });
         let appends =
             self.appends.into_iter().map(|(after, readings)| Change::Append { after, readings });

@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    io::{Read, Write},
+    io::{BufRead, BufReader, Read, Write},
     net::TcpStream,
     process::Command,
 };
@@ -256,6 +256,41 @@ fn a_mapping_renames_describes_and_drops_fields_and_is_reloaded() {
     fs::write(&mapping, "\n[[series]]\n").unwrap();
     assert!(server.reload().contains("kept the old mapping"));
     run(&[&["serve", "--http-listen", "127.0.0.1:0"][..], &flags].concat()).fails(2, "line 2");
+}
+
+#[test]
+fn a_connection_that_stays_open_follows_each_calls_token_and_every_reload() {
+    let folder = tempfile::tempdir().unwrap();
+    let [tokens, mapping] = ["tokens", "mapping"].map(|name| folder.path().join(name));
+    fs::write(&tokens, TOKENS).unwrap();
+    fs::write(&mapping, "").unwrap();
+    let server = start(&["--in-memory", "--tokens", text(&tokens), "--mapping", text(&mapping)]);
+    let mut socket = BufReader::new(TcpStream::connect(server.address_of("serving HTTP")).unwrap());
+    let mut write = |token: &str, value: u32| {
+        let body = String::from_iter((0..200).map(|at| format!("air,n={at} v={value} 1\n")));
+        let head =
+            format!("Authorization: Token token-of-the-{token}\r\nContent-Length: {}", body.len());
+        let request = format!("POST /write HTTP/1.1\r\nHost: 127.0.0.1\r\n{head}\r\n\r\n{body}");
+        socket.get_mut().write_all(request.as_bytes()).unwrap();
+        let lines = (&mut socket).lines().map(Result::unwrap);
+        let head = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
+        let len = head.iter().find_map(|line| line.strip_prefix("content-length: "));
+        socket.read_exact(&mut vec![0; len.map_or(0, |len| len.parse().unwrap())]).unwrap();
+        head[0][9..12].parse::<u16>().unwrap()
+    };
+    assert_eq!([write("bridge", 1), write("bridge", 2), write("sensor", 3)], [204, 204, 400]);
+    assert_eq!(values(&server, "air,n=7/v"), ["2"]);
+
+    assert_eq!(write("bridge", 4), 204);
+    fs::write(&mapping, "[[series]]\nmatch = '*'\nname = 'air-{n}'").unwrap();
+    server.reload();
+    assert_eq!(write("bridge", 5), 204);
+    assert_eq!([values(&server, "air,n=7/v"), values(&server, "air-7")], [["4"], ["5"]]);
+
+    fs::write(&tokens, TOKENS.replace("write air*", "read air*")).unwrap();
+    server.reload();
+    assert_eq!(write("bridge", 6), 403);
+    assert_eq!(values(&server, "air-7"), ["5"]);
 }
 
 #[test]

@@ -5,6 +5,7 @@ use crate::model::{Error, Reason, Result};
 /// Each block of a column has its own width, so an outlier widens only its neighbours.
 const BLOCK_ITEMS: usize = 1_024;
 
+#[inline]
 pub(super) fn put_unsigned(out: &mut Vec<u8>, mut number: u64) {
     while number >= 0x80 {
         out.push(number as u8 | 0x80);
@@ -22,26 +23,33 @@ pub(super) fn put_text(out: &mut Vec<u8>, text: &str) {
     out.extend_from_slice(text.as_bytes());
 }
 
-pub(super) fn put_column(out: &mut Vec<u8>, items: &[u64]) {
+/// `number` gives what is stored for each of the `items`.
+#[inline]
+pub(super) fn put_column<T: Copy>(out: &mut Vec<u8>, items: &[T], number: impl Fn(T) -> u64) {
     for block in items.chunks(BLOCK_ITEMS) {
-        let least = block.iter().copied().fold(u64::MAX, u64::min);
-        let width =
-            u64::BITS - block.iter().fold(0, |bits, item| bits | (item - least)).leading_zeros();
+        let numbers = block.iter().map(|&item| number(item));
+        let (least, most) =
+            numbers.clone().fold((u64::MAX, 0), |(least, most), it| (it.min(least), it.max(most)));
+        let width = u64::BITS - (most - least).leading_zeros();
         put_unsigned(out, least);
         out.push(width as u8);
-        let (mut bits, mut filled) = (0_u128, 0);
-        for item in block {
-            bits |= u128::from(item - least) << filled;
+        let (mut bits, mut filled) = (0_u64, 0);
+        for offset in numbers.map(|it| it - least) {
+            bits |= offset << filled;
             filled += width;
             if filled >= 64 {
-                out.extend_from_slice(&(bits as u64).to_le_bytes());
-                (bits, filled) = (bits >> 64, filled - 64);
+                out.extend_from_slice(&bits.to_le_bytes());
+                filled -= 64;
+                bits = offset.unbounded_shr(width - filled);
             }
         }
-        out.extend_from_slice(&bits.to_le_bytes()[..filled.div_ceil(8) as usize]);
+        let end = out.len() + filled.div_ceil(8) as usize;
+        out.extend_from_slice(&bits.to_le_bytes());
+        out.truncate(end);
     }
 }
 
+#[cold]
 pub(super) fn malformed(what: &str) -> Error {
     Error::new(Reason::Storage, format!("malformed {what}"))
 }
@@ -50,18 +58,22 @@ pub(super) fn malformed(what: &str) -> Error {
 pub(super) struct ByteReader<'a>(pub(super) &'a [u8]);
 
 impl<'a> ByteReader<'a> {
+    #[inline]
     fn take(&mut self, len: usize) -> Result<&'a [u8]> {
         self.0.split_off(..len).ok_or_else(|| malformed("length"))
     }
 
+    #[inline]
     pub(super) fn byte(&mut self) -> Result<u8> {
         Ok(self.take(1)?[0])
     }
 
+    #[inline]
     pub(super) fn fixed(&mut self) -> Result<u64> {
         Ok(u64::from_le_bytes(self.take(8)?.try_into().expect("eight bytes were taken")))
     }
 
+    #[inline]
     pub(super) fn unsigned(&mut self) -> Result<u64> {
         let mut number = 0;
         for shift in (0..64).step_by(7) {
@@ -74,6 +86,7 @@ impl<'a> ByteReader<'a> {
         Err(malformed("integer"))
     }
 
+    #[inline]
     pub(super) fn signed(&mut self) -> Result<i64> {
         self.unsigned().map(|number| (number >> 1) as i64 ^ -((number & 1) as i64))
     }
@@ -91,27 +104,31 @@ impl<'a> ByteReader<'a> {
         Ok(())
     }
 
-    pub(super) fn column(&mut self, len: usize) -> Result<Vec<u64>> {
-        let mut items = Vec::with_capacity(len);
-        while items.len() < len {
-            let count = BLOCK_ITEMS.min(len - items.len());
+    /// Adds the `len` numbers of a column to `items`.
+    pub(super) fn column(&mut self, len: usize, items: &mut Vec<u64>) -> Result<()> {
+        for start in (0..len).step_by(BLOCK_ITEMS) {
+            let count = BLOCK_ITEMS.min(len - start);
             let (least, width) = (self.unsigned()?, usize::from(self.byte()?));
             if width > 64 {
                 return Err(malformed("width"));
             }
-            let mut packed = self.take((count * width).div_ceil(8))?.chunks(8);
-            let (mut bits, mut filled) = (0_u128, 0);
-            items.extend((0..count).map(|_| {
-                if filled < width {
-                    let word = packed.next().unwrap_or_default().iter().rev();
-                    bits |= u128::from(word.fold(0, |word, &b| word << 8 | u64::from(b))) << filled;
-                    filled += 64;
-                }
-                let item = (bits & ((1 << width) - 1)) as u64;
-                (bits, filled) = (bits >> width, filled - width);
-                least.wrapping_add(item)
+            // Reading past the block is quicker than stopping at its end, and the mask undoes it.
+            let (packed, mask) = (self.0, u64::MAX.unbounded_shr(64 - width as u32));
+            self.take((count * width).div_ceil(8))?;
+            items.extend((0..count).map(|at| {
+                let bits = padded(&packed[at * width / 8..]) >> (at * width % 8);
+                least.wrapping_add(bits as u64 & mask)
             }));
         }
-        Ok(items)
+        Ok(())
+    }
+}
+
+/// The first 16 of `bytes`, with zeros for those that it lacks.
+#[inline]
+fn padded(bytes: &[u8]) -> u128 {
+    match bytes.first_chunk() {
+        Some(word) => u128::from_le_bytes(*word),
+        None => bytes.iter().rfold(0, |word, &byte| word << 8 | u128::from(byte)),
     }
 }

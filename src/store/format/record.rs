@@ -227,7 +227,7 @@ fn put_readings(out: &mut Vec<u8>, readings: &[Reading]) {
     put_unsigned(out, values.len() as u64);
     out.push(grid.exponent() as u8);
     put_signed(out, grid.base() / 10_i64.pow(grid.exponent()));
-    put_column(out, &values.iter().map(|&value| grid.offset(value)).collect::<Vec<_>>());
+    put_column(out, values, |value| grid.offset(value));
 }
 
 fn readings(reader: &mut ByteReader<'_>) -> Result<Vec<Reading>> {
@@ -236,42 +236,50 @@ fn readings(reader: &mut ByteReader<'_>) -> Result<Vec<Reading>> {
         return Err(malformed("head of readings"));
     }
     let unit = 10_i64.pow(exponent.into());
-    let reading = |offset: u64| match offset {
-        0 => Some(Reading::MISSING),
-        _ => Decimal::from_nanos(base.checked_add_unsigned(offset)?.checked_mul(unit)?)
-            .map(Into::into),
-    };
-    let readings: Option<_> = reader.column(count as usize)?.into_iter().map(reading).collect();
-    readings.ok_or_else(|| malformed("reading"))
+    let mut numbers = Vec::with_capacity(count as usize);
+    reader.column(count as usize, &mut numbers)?;
+    for number in &mut numbers {
+        let nanos = base.checked_add_unsigned(*number).and_then(|it| it.checked_mul(unit));
+        let reading = match nanos.and_then(Decimal::from_nanos) {
+            _ if *number == 0 => Reading::MISSING,
+            Some(value) => value.into(),
+            None => return Err(malformed("reading")),
+        };
+        *number = bytemuck::cast(reading);
+    }
+    Ok(numbers.into_iter().map(bytemuck::cast).collect())
 }
 
 fn put_times(out: &mut Vec<u8>, times: &[Time]) {
     put_signed(out, times[0].nanos());
-    let mut gaps: Vec<u64> =
-        times.windows(2).map(|t| t[1].nanos().abs_diff(t[0].nanos())).collect();
-    if let Some(&first) = gaps.first() {
-        let unit =
-            gaps.iter().fold(first, |unit, gap| if gap % unit == 0 { unit } else { unit.gcd(gap) });
-        gaps.iter_mut().for_each(|gap| *gap /= unit);
-        put_unsigned(out, unit);
-        put_column(out, &gaps);
+    let gaps = times.windows(2).map(|pair| pair[1].nanos().abs_diff(pair[0].nanos()));
+    let Some(first) = gaps.clone().next() else { return };
+    // Most sensors keep their step, and then nothing has to be divided.
+    if gaps.clone().all(|gap| gap == first) {
+        put_unsigned(out, first);
+        return put_column(out, &times[1..], |_| 1);
     }
+    let unit =
+        gaps.clone().fold(first, |unit, gap| if gap % unit == 0 { unit } else { unit.gcd(&gap) });
+    put_unsigned(out, unit);
+    put_column(out, &Vec::from_iter(gaps.map(|gap| gap / unit)), |gap| gap);
 }
 
 fn times(reader: &mut ByteReader<'_>, count: usize) -> Result<Vec<Time>> {
-    let mut nanos = i128::from(reader.signed()?);
-    let mut times = Vec::with_capacity(count);
-    times.push(Time::from_nanos(nanos)?);
+    let mut time = Time::from_nanos(reader.signed()?.into())?;
+    let mut numbers: Vec<u64> = Vec::with_capacity(count);
+    numbers.push(bytemuck::cast(time));
     if count > 1 {
         let unit = reader.unsigned()?;
-        for gap in reader.column(count - 1)? {
+        reader.column(count - 1, &mut numbers)?;
+        for number in &mut numbers[1..] {
             let gap =
-                gap.checked_mul(unit).filter(|&gap| gap > 0).ok_or_else(|| malformed("gap"))?;
-            nanos += i128::from(gap);
-            times.push(Time::from_nanos(nanos)?);
+                number.checked_mul(unit).filter(|&gap| gap > 0).ok_or_else(|| malformed("gap"))?;
+            time = Time::from_nanos(i128::from(time.nanos()) + i128::from(gap))?;
+            *number = bytemuck::cast(time);
         }
     }
-    Ok(times)
+    Ok(numbers.into_iter().map(bytemuck::cast).collect())
 }
 
 #[cfg(test)]
