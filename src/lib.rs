@@ -48,6 +48,7 @@ mod metrics;
 mod allocator;
 mod index;
 mod model;
+mod trust;
 
 pub use assess::{Period, Verdict};
 /// The entry point of the binary. It is no part of the library's API.

@@ -15,9 +15,9 @@ use tonic::{
     transport::{Channel, ClientTlsConfig, Endpoint},
 };
 
-use super::tls::CaFileVerifier;
 use crate::{
     model::{Error, Reason, Result, limits, quoted},
+    trust::CaFileVerifier,
     wire::{proto::exceedance_service_client::ExceedanceServiceClient, root_cause},
 };
 

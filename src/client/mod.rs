@@ -11,7 +11,6 @@ mod ingest;
 mod resume;
 mod split;
 mod stream;
-mod tls;
 mod verdicts;
 
 pub use batch::{Count, RangeQuery};

@@ -12,6 +12,7 @@ mod name;
 mod pollutant;
 mod reading;
 mod request;
+mod shard;
 mod time;
 mod unit;
 mod upkeep;
@@ -33,6 +34,7 @@ pub(crate) use request::{
     Burst, BurstQuery, Counts, DayTotal, Extent, OnConflict, Open, Place, Position, Query, Reply,
     Request, SessionOptions, WindowEnd, check_end,
 };
+pub(crate) use shard::{NodeId, Owner, Peer, Shard, ShardMap, ShardSet};
 pub(crate) use time::{Step, Time, TimeRange, Zone};
 pub(crate) use unit::Unit;
 pub(crate) use upkeep::{

@@ -19,13 +19,13 @@ use tokio_rustls::rustls::{
 };
 
 #[derive(Debug)]
-pub(super) struct CaFileVerifier {
+pub(crate) struct CaFileVerifier {
     trusted: Vec<CertificateDer<'static>>,
     standard: Arc<WebPkiServerVerifier>,
 }
 
 impl CaFileVerifier {
-    pub(super) fn from_pem(pem: &[u8]) -> Result<Self, Box<dyn Error>> {
+    pub(crate) fn from_pem(pem: &[u8]) -> Result<Self, Box<dyn Error>> {
         let trusted = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>()?;
         let mut roots = RootCertStore::empty();
         if roots.add_parsable_certificates(trusted.iter().cloned()).0 == 0 {
