@@ -13,6 +13,7 @@ mod pollutant;
 mod reading;
 mod request;
 mod shard;
+mod summary;
 mod time;
 mod unit;
 mod upkeep;
@@ -35,6 +36,7 @@ pub(crate) use request::{
     Request, SessionOptions, WindowEnd, check_end,
 };
 pub(crate) use shard::{NodeId, Owner, Peer, Shard, ShardMap, ShardSet};
+pub(crate) use summary::Summary;
 pub(crate) use time::{Step, Time, TimeRange, Zone};
 pub(crate) use unit::Unit;
 pub(crate) use upkeep::{

@@ -13,9 +13,9 @@ use rustix::{
 };
 
 use super::{
-    FORMAT_VERSION, Store,
+    FORMAT_VERSION, RecordSink, Store,
     format::mark::{self, MarkFile, MarkState},
-    replay::{RecordSink, ReplayState},
+    replay::ReplayState,
     sqlite::{self, OpenMode, SqliteStore},
 };
 use crate::model::{Error, Reason, Result};

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rusqlite::{Connection, Row};
 
 use super::{
+    RecordSink,
     coalesce::{SeriesDelta, reading_count},
     compact::Compactor,
     format::{
@@ -13,9 +14,6 @@ use super::{
     },
 };
 use crate::model::{Record, Result, SeriesId};
-
-/// Takes records in order, and refuses one that does not follow from those before.
-pub(super) type RecordSink<'a> = &'a mut dyn FnMut(Record) -> Result<()>;
 
 /// Records are coalesced until they hold this many readings. That bounds the memory of a restart,
 /// and spares the index many small changes.
