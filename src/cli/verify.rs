@@ -8,7 +8,7 @@ use std::{
 use super::Failure;
 use crate::{
     report::harmless,
-    series::{Recovery, Stored},
+    series::{SerialRecovery, Stored},
     store::{Folder, NewFolder},
 };
 
@@ -27,25 +27,27 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args) -> Result<(), Failure> {
     let folder = Folder::lock(&args.folder)?;
-    let salvage = args.salvage.as_deref().map(NewFolder::create).transpose()?;
-    let mut recovery = Recovery::default();
+    let mut salvage = args.salvage.as_deref().map(NewFolder::create).transpose()?;
+    let (mut series, mut readings, mut saved) = (0, 0, Ok(()));
+    let mut recovery = SerialRecovery::new(|stored: Stored| {
+        series += 1;
+        readings += stored.series.len();
+        if let Some(salvage) = salvage.as_mut().filter(|_| saved.is_ok()) {
+            saved = stored.into_records().try_for_each(|record| salvage.add(record));
+        }
+    });
     let damage = folder.examine(&mut |record| recovery.apply(record))?;
-    let intact = recovery.finish();
+    recovery.finish();
+    saved?;
 
     let mut lines: Vec<_> =
         damage.iter().map(|damage| format!("damage: {}", harmless(damage))).collect();
-    let readings: usize = intact.values().map(|stored| stored.series.len()).sum();
     let verdict = if damage.is_empty() { "no damage;" } else { "damaged; readable are" };
     lines.push(format!(
-        "{}: {verdict} {} series, {readings} readings",
-        args.folder.display(),
-        intact.len()
+        "{}: {verdict} {series} series, {readings} readings",
+        args.folder.display()
     ));
-    if let Some((mut salvage, path)) = salvage.zip(args.salvage.as_ref()) {
-        intact
-            .into_values()
-            .flat_map(Stored::into_records)
-            .try_for_each(|record| salvage.add(record))?;
+    if let Some((salvage, path)) = salvage.zip(args.salvage.as_ref()) {
         salvage.finish()?;
         lines.push(format!("{}: holds them now", path.display()));
     }

@@ -31,6 +31,19 @@ impl History {
         all
     }
 
+    /// Only the entries that the next ones depend on: the last of each kind, and the corrections
+    /// that may still be continued.
+    pub(super) fn latest(&self) -> Self {
+        let [operations, automatic] = &self.lists;
+        let last = automatic.back().map_or(0, |it| it.time.nanos());
+        let is_open = |it: &&Arc<HistoryEntry>| last.abs_diff(it.time.nanos()) < MERGED_NANOS;
+        let mut latest = Self::default();
+        for entry in operations.back().into_iter().chain(automatic.iter().rev().take_while(is_open)) {
+            latest.insert(entry.clone());
+        }
+        latest
+    }
+
     /// The result does not depend on the order in which different numbers come.
     pub(super) fn insert(&mut self, entry: Arc<HistoryEntry>) {
         let kept = entry.action.entries_kept();

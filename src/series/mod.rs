@@ -1,5 +1,6 @@
 //! One series: apply a change, answer a query. No I/O and no clock.
 
+mod held;
 mod history;
 mod invalid;
 mod means;
@@ -14,10 +15,11 @@ mod upkeep;
 
 use std::{ops::Range, sync::Arc};
 
+pub(crate) use held::{Excerpt, Held, Keep, Version, Watch};
 use history::History;
 use invalid::Invalidations;
 pub(crate) use means::count_means_above;
-pub(crate) use recovery::Recovery;
+pub(crate) use recovery::{Recovery, SerialRecovery};
 pub(crate) use replies::Replies;
 pub(crate) use session::{Applied, Headroom, Session};
 use timeline::TimeColumn;
@@ -26,11 +28,13 @@ use crate::{
     index::{Edit, Index},
     model::{
         Change, Counts, Error, Extent, Metadata, Query, Reading, Reason, Result, SeriesId,
-        SeriesInfo, SeriesName, SeriesSlice, Stamps, Time, TimeRange, check_end,
+        SeriesName, SeriesSlice, Stamps, Summary, Time, TimeRange, check_end,
     },
 };
 
 const METADATA_BYTES: usize = 512;
+/// What a stored series takes besides its readings: its name, and its entries in maps.
+pub(crate) const ENTRY_BYTES: usize = 512;
 /// A change to a long range decodes this many readings at a time.
 const COPIED_READINGS: usize = if cfg!(test) { 300 } else { 1 << 18 };
 
@@ -90,24 +94,12 @@ pub(crate) struct Stored {
 }
 
 impl Stored {
-    /// Its memory, with its name and its entries in maps.
     pub(crate) fn bytes(&self) -> usize {
-        512 + self.series.heap_bytes()
+        ENTRY_BYTES + self.series.heap_bytes()
     }
 
-    pub(crate) fn info(&self) -> SeriesInfo {
-        let series = &self.series;
-        let time_at = |at: usize| series.times(at..at + 1).first().copied();
-        SeriesInfo {
-            name: self.name.clone(),
-            id: self.id.to_string(),
-            len: series.len(),
-            present: series.present(),
-            metadata: series.metadata().cloned(),
-            first_time: time_at(0),
-            last_time: time_at(series.len() - 1),
-            invalidated: series.invalidated_count(&(i64::MIN..i64::MAX)),
-        }
+    pub(crate) fn summary(&self) -> Summary {
+        self.series.summary(&self.name, self.id)
     }
 }
 
@@ -121,6 +113,22 @@ impl Series {
     #[inline]
     pub(crate) fn len(&self) -> usize {
         self.index.len()
+    }
+
+    fn summary(&self, name: &SeriesName, id: SeriesId) -> Summary {
+        let timing = self.timing.as_ref().filter(|_| self.len() > 0);
+        let time_at = |at: usize| timing.map(|timing| bytemuck::cast(timing.timeline.get(at)));
+        Summary {
+            name: name.clone(),
+            id,
+            len: self.len(),
+            present: self.present(),
+            invalidated: self.invalidated_count(&(i64::MIN..i64::MAX)),
+            metadata: timing.map(|timing| timing.metadata.clone()),
+            first_time: time_at(0),
+            last_time: time_at(self.len().saturating_sub(1)),
+            bytes: ENTRY_BYTES + self.heap_bytes(),
+        }
     }
 
     /// How many readings are not missing.

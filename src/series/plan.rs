@@ -5,9 +5,11 @@ use crate::model::{Error, Metadata, OnConflict, Reading, Reason, Result, Session
 
 impl Series {
     /// Of `readings`, which start at index `first`, those that the series does not hold yet.
+    /// Indexes count `omitted` readings before the first one here.
     #[inline]
     pub(super) fn plan_append<'a>(
         &self,
+        omitted: usize,
         first: usize,
         readings: &'a [Reading],
     ) -> Result<&'a [Reading]> {
@@ -15,14 +17,14 @@ impl Series {
             let message = "this series is timed, so each reading needs a time";
             return Err(Error::new(Reason::WrongSeriesKind, message));
         }
-        let Some(overlap) = self.len().checked_sub(first) else {
-            let (first, next) = (first + 1, self.len() + 1);
+        let Some(overlap) = (omitted + self.len()).checked_sub(first) else {
+            let (first, next) = (first + 1, omitted + self.len() + 1);
             let message = format!("position {first} would leave a gap: the next one is {next}");
             return Err(Error::new(Reason::PositionGap, message));
         };
         let (resent, new) = readings.split_at(overlap.min(readings.len()));
         for (at, &reading) in resent.iter().enumerate() {
-            let stored: Reading = bytemuck::cast(self.index.get(first + at));
+            let stored: Reading = bytemuck::cast(self.index.get(first + at - omitted));
             if stored != reading {
                 let place = format!("position {}", first + at + 1);
                 return Err(conflict(&place, stored, reading).at("values", at));
@@ -32,8 +34,8 @@ impl Series {
     }
 
     /// Refuses `readings`, which start at index `first`, if they would be taken for a resend.
-    pub(super) fn check_new(&self, first: usize, readings: &[Reading]) -> Result<()> {
-        if self.plan_append(first, readings)?.len() == readings.len() {
+    pub(super) fn check_new(&self, omitted: usize, first: usize, readings: &[Reading]) -> Result<()> {
+        if self.plan_append(omitted, first, readings)?.len() == readings.len() {
             return Ok(());
         }
         let message = format!(

@@ -57,21 +57,59 @@ impl Recovery {
         Err(Error::new(Reason::Storage, fault))
     }
 
-    /// Two series have one name only if damage took a deletion. Both are then kept, and the one
-    /// with the greater id is named by its id.
-    pub(crate) fn finish(mut self) -> BTreeMap<SeriesName, Stored> {
-        let mut all = BTreeMap::new();
-        for (id, (mut name, mut series)) in self.series.into_iter().filter(|(_, it)| it.1.len() > 0)
-        {
+    pub(crate) fn heap_bytes(&self) -> usize {
+        self.series.values().map(|(_, series)| series.heap_bytes()).sum()
+    }
+
+    /// The series that were not deleted, in the order of their ids.
+    pub(crate) fn into_series(mut self) -> impl Iterator<Item = Stored> {
+        self.series.into_iter().filter(|(_, it)| it.1.len() > 0).map(move |(id, (name, mut series))| {
             if let Some(invalidations) = self.invalidations.remove(&id) {
                 series.invalidate_all(invalidations);
             }
-            if all.contains_key(&name) {
-                name = format!("salvaged/{id}").parse().expect("a short plain name");
-            }
-            all.insert(name.clone(), Stored { name, id, series: Arc::new(series) });
+            Stored { name, id, series: Arc::new(series) }
+        })
+    }
+
+    #[cfg(test)]
+    pub(crate) fn finish(self) -> BTreeMap<SeriesName, Stored> {
+        self.into_series().map(|stored| (stored.name.clone(), stored)).collect()
+    }
+}
+
+/// For records that come one series after another. It holds only one series at a time.
+pub(crate) struct SerialRecovery<F> {
+    current: (Option<SeriesId>, Recovery),
+    names: HashSet<SeriesName>,
+    on_series: F,
+}
+
+impl<F: FnMut(Stored)> SerialRecovery<F> {
+    pub(crate) fn new(on_series: F) -> Self {
+        Self { current: Default::default(), names: HashSet::new(), on_series }
+    }
+
+    pub(crate) fn apply(&mut self, record: Record) -> Result<()> {
+        if self.current.0 != Some(record.series) {
+            self.end_series();
+            self.current.0 = Some(record.series);
         }
-        all
+        self.current.1.apply(record)
+    }
+
+    pub(crate) fn finish(mut self) {
+        self.end_series();
+    }
+
+    /// Two series have one name only if damage took a deletion. Both are then kept, and the later
+    /// one is named by its id.
+    fn end_series(&mut self) {
+        for mut stored in std::mem::take(&mut self.current.1).into_series() {
+            if !self.names.insert(stored.name.clone()) {
+                stored.name = format!("salvaged/{}", stored.id).parse().expect("a short plain name");
+            }
+            (self.on_series)(stored);
+        }
     }
 }
 

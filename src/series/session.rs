@@ -76,9 +76,10 @@ impl Session {
     }
 
     /// As [`Self::apply`] for one burst of timed readings, without its ack.
-    pub(crate) fn put(
+    pub(super) fn put(
         &mut self,
         series: &mut Arc<Series>,
+        omitted: usize,
         id: SeriesId,
         headroom: Headroom,
         times: &[Time],
@@ -87,6 +88,7 @@ impl Session {
         let mut transaction = Transaction {
             session: self,
             series,
+            omitted,
             id: Some(id),
             headroom,
             applied: Applied::default(),
@@ -114,11 +116,23 @@ impl Session {
         series: &mut Arc<Series>,
         id: Option<SeriesId>,
         headroom: Headroom,
+        requests: Vec<Request>,
+    ) -> Applied {
+        self.apply_to_suffix(series, 0, id, headroom, requests)
+    }
+
+    /// `series` lacks its first `omitted` readings, and no request depends on those.
+    pub(super) fn apply_to_suffix(
+        &mut self,
+        series: &mut Arc<Series>,
+        omitted: usize,
+        id: Option<SeriesId>,
+        headroom: Headroom,
         mut requests: Vec<Request>,
     ) -> Applied {
         let readings_before = self.reading_count;
         let mut transaction =
-            Transaction { session: self, series, id, headroom, applied: Applied::default() };
+            Transaction { session: self, series, omitted, id, headroom, applied: Applied::default() };
         let error = transaction.all(&mut requests).err();
         let mut applied = Applied { error, ..transaction.applied };
         applied.replies.bind(series);
@@ -137,12 +151,19 @@ impl Session {
 struct Transaction<'a> {
     session: &'a mut Session,
     series: &'a mut Arc<Series>,
+    /// How many readings come before the first one in `series`.
+    omitted: usize,
     id: Option<SeriesId>,
     headroom: Headroom,
     applied: Applied,
 }
 
 impl Transaction<'_> {
+    #[inline]
+    fn len(&self) -> usize {
+        self.omitted + self.series.len()
+    }
+
     fn all(&mut self, requests: &mut [Request]) -> Result<()> {
         let timed = |request: &Request| matches!(request, Request::Measurement(_, Place::At(_)));
         for group in requests.chunk_by_mut(|a, b| timed(a) && timed(b)) {
@@ -179,7 +200,7 @@ impl Transaction<'_> {
             Request::Length => self.open(),
             Request::Describe => self.describe(),
             Request::Measurement(reading, place) => match place {
-                Place::End => self.append(self.series.len(), &[reading]),
+                Place::End => self.append(self.len(), &[reading]),
                 Place::From(position) => self.append(position.index(), &[reading]),
                 Place::At(time) => self.put(&[time], &[reading]),
             }
@@ -198,7 +219,7 @@ impl Transaction<'_> {
         if self.session.options.needs_times() {
             self.series.plan_describe(&self.session.options)?;
         }
-        let len = self.series.len();
+        let len = self.len();
         let opened = Reply::Opened { len, id: self.id.filter(|_| len > 0) };
         self.applied.replies.push(ReplyEntry::Ready(opened));
         Ok(())
@@ -249,12 +270,12 @@ impl Transaction<'_> {
             Place::End => (None, Vec::new()),
         };
         let must_fit = first.is_some() || !readings.is_empty();
-        let first = first.unwrap_or(self.series.len());
+        let first = first.unwrap_or(self.len());
         if !times.is_empty() {
             self.put(&times, &readings)?;
         } else if must_fit {
             if must_be_new {
-                self.series.check_new(first, &readings)?;
+                self.series.check_new(self.omitted, first, &readings)?;
             }
             self.append(first, &readings)?;
         }
@@ -289,9 +310,9 @@ impl Transaction<'_> {
             let message = "with metadata or replace, each reading needs a time";
             return Err(Error::new(Reason::WrongSeriesKind, message));
         }
-        let new = self.series.plan_append(first, readings)?;
+        let new = self.series.plan_append(self.omitted, first, readings)?;
         if !new.is_empty() {
-            let after = self.series.len();
+            let after = self.len();
             self.grow(new.len(), |series| series.append(new))?;
             match self.applied.changes.last_mut() {
                 Some(Change::Append { readings, .. }) => readings.extend_from_slice(new),
@@ -345,14 +366,14 @@ impl Transaction<'_> {
         }
         self.session.options.metadata = None;
         self.session.reading_count += readings.len() as u64;
-        self.session.last_position = self.series.count_before(times[times.len() - 1].nanos()) + 1;
+        self.session.last_position = self.omitted + self.series.count_before(times[times.len() - 1].nanos()) + 1;
         Ok(())
     }
 
     /// Makes a change that adds up to `added` readings, if there is headroom for it.
     #[inline]
     fn grow(&mut self, added: usize, change: impl FnOnce(&mut Series)) -> Result<()> {
-        limits::check(self.series.len() + added, limits::SERIES_READINGS, "readings in a series")?;
+        limits::check(self.len() + added, limits::SERIES_READINGS, "readings in a series")?;
         self.headroom.check(
             self.id.is_none(),
             self.series.heap_bytes() + self.applied.snapshot_bytes + size_of::<Reading>() * added,

@@ -2,7 +2,14 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use crate::model::{Change, Event, HistoryEntry, Metadata, Reading, SeriesName, Time};
+use super::RecordSink;
+use crate::model::{
+    Change, Event, HistoryEntry, Metadata, Reading, Record, Result, SeriesId, SeriesName, Time,
+};
+
+/// Records are coalesced until they hold about this many readings. That bounds the memory that it
+/// takes to read a series, and spares the index many small changes.
+const COALESCED_READINGS: usize = 60_000;
 
 /// How many readings `event` holds.
 pub(super) fn reading_count(event: &Event) -> usize {
@@ -16,6 +23,28 @@ pub(super) fn reading_count(event: &Event) -> usize {
 /// but each takes time and memory to decode.
 pub(super) fn cost(readings: usize) -> usize {
     4 * readings
+}
+
+/// Gives `sink` the records that `read` gives, with neighbours of one series coalesced. After an
+/// error of `read`, it has been given all that came before.
+pub(crate) fn coalesced<T>(
+    sink: RecordSink<'_>,
+    read: impl FnOnce(RecordSink<'_>) -> Result<T>,
+) -> Result<T> {
+    let mut flush = |pending: Option<(SeriesId, SeriesDelta)>| {
+        let Some((series, delta)) = pending else { return Ok(()) };
+        delta.into_events().try_for_each(|event| sink(Record { series, event }))
+    };
+    let mut pending = None::<(SeriesId, SeriesDelta)>;
+    let result = read(&mut |Record { series, event }| {
+        let flushed = flush(
+            pending.take_if(|(id, delta)| *id != series || delta.readings() >= COALESCED_READINGS),
+        );
+        pending.get_or_insert_with(|| (series, SeriesDelta::default())).1.add(event);
+        flushed
+    });
+    let flushed = flush(pending);
+    result.and_then(|result| flushed.map(|()| result))
 }
 
 /// What some records did to one series.

@@ -80,14 +80,18 @@ impl Compactor {
         }
     }
 
-    /// Notes a record that replay found in a chunk.
-    pub(super) fn note_chunked(&mut self, header: ChunkHeader, event: &Event) {
+    /// Notes a chunk that replay found.
+    pub(super) fn note_chunk(&mut self, header: ChunkHeader) {
         if header.through > self.manifest.compacted {
             self.chunked_through.insert(header.series, header.through);
         }
-        self.dedup.observe(header.series, event);
+    }
+
+    /// Notes a record of such a chunk.
+    pub(super) fn note_chunked(&mut self, Record { series, event }: &Record) {
+        self.dedup.observe(*series, event);
         if *event == Event::Deleted {
-            self.purgeable.push(header.series);
+            self.purgeable.push(*series);
         }
     }
 

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::model::{Error, Reason, Result};
 
-const DATABASE: &str = "exceed.db";
+pub(super) const DATABASE: &str = "exceed.db";
 const WRITE_AHEAD_LOG: &str = "exceed.db-wal";
 const PAGE_BYTES: u64 = 4_096;
 
@@ -60,8 +60,8 @@ impl Folder {
         }
     }
 
-    /// Gives every stored record to `sink` and returns the store, or refuses a damaged folder
-    /// and leaves it as it is.
+    /// Gives every stored record to `sink`, one series after another in the order of their ids,
+    /// and returns the store. It refuses a damaged folder, and leaves it as it is.
     pub(crate) fn open(mut self, sink: RecordSink<'_>) -> Result<Box<dyn Store>> {
         self.check_access(Access::WRITE_OK, "written")?;
         if self.is_new() {
@@ -91,7 +91,7 @@ impl Folder {
         }
     }
 
-    /// Gives every intact record to `sink`, and returns a description of each damage.
+    /// Gives every intact record to `sink` in the same order, and describes each damage.
     pub(crate) fn examine(&self, sink: RecordSink<'_>) -> Result<Vec<String>> {
         if self.is_new() {
             return Err(refusal(&self.path, "this is not an exceed data folder"));

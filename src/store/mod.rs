@@ -5,6 +5,7 @@ mod compact;
 mod copy;
 mod folder;
 mod format;
+mod log_index;
 mod ownership;
 mod replay;
 mod sqlite;
@@ -13,6 +14,7 @@ mod tests;
 
 use std::sync::Arc;
 
+pub(crate) use coalesce::coalesced;
 pub(crate) use copy::NewFolder;
 pub(crate) use folder::Folder;
 pub(crate) use format::{

@@ -1,4 +1,7 @@
 //! Reads the whole history back, and checks all of it on the way.
+//!
+//! A first pass checks the rows and finds those of each series. A second gives out the records,
+//! series by series, so that no caller has to hold more than one.
 
 use std::collections::BTreeMap;
 
@@ -6,18 +9,16 @@ use rusqlite::{Connection, Row};
 
 use super::{
     RecordSink,
-    coalesce::{SeriesDelta, reading_count},
+    coalesce::coalesced,
     compact::Compactor,
     format::{
         blob::{ChunkHeader, LogBatch, Manifest},
         record,
     },
+    log_index::LogIndex,
 };
-use crate::model::{Record, Result, SeriesId};
+use crate::model::{Result, SeriesId};
 
-/// Records are coalesced until they hold this many readings. That bounds the memory of a restart,
-/// and spares the index many small changes.
-const COALESCED_READINGS: usize = 1 << 18;
 /// After this many unreadable rows in a row, the rest of a table is given up.
 const UNREADABLE_ROWS: u32 = 100_000;
 
@@ -30,10 +31,21 @@ pub(super) struct ReplayState {
 
 struct Replay<'a> {
     state: &'a mut ReplayState,
-    sink: RecordSink<'a>,
-    pending: BTreeMap<SeriesId, SeriesDelta>,
-    pending_readings: usize,
+    /// Every series, with its intact chunks in order.
+    series: BTreeMap<SeriesId, Vec<ChunkRow>>,
+    log: LogIndex,
     keep_going: bool,
+}
+
+struct ChunkRow {
+    id: u64,
+    /// Kept only if the table is so damaged that the id does not lead to the row.
+    blob: Option<Box<[u8]>>,
+}
+
+fn chunk_with_id(db: &Connection, id: u64) -> Result<Vec<u8>> {
+    let mut select = db.prepare_cached("SELECT blob FROM chunks WHERE id = ?")?;
+    Ok(select.query_row([id as i64], |row| row.get(0))?)
 }
 
 impl ReplayState {
@@ -45,13 +57,17 @@ impl ReplayState {
         sink: RecordSink<'_>,
         keep_going: bool,
     ) {
-        let mut replay =
-            Replay { state: self, sink, pending: BTreeMap::new(), pending_readings: 0, keep_going };
+        let (series, log) = Default::default();
+        let mut replay = Replay { state: self, series, log, keep_going };
         replay.structure(db);
         let manifest = replay.manifest(db);
         replay.chunks(db, manifest);
         replay.log(db, committed);
-        replay.flush();
+        for (series, chunks) in std::mem::take(&mut replay.series) {
+            if replay.should_continue() {
+                replay.records(db, series, chunks, sink);
+            }
+        }
     }
 }
 
@@ -88,17 +104,17 @@ impl Replay<'_> {
         let mut found =
             Manifest { compacted: self.state.compactor.manifest.compacted, ..Manifest::default() };
         let select = "SELECT id, blob, series, part FROM chunks WHERE id >= ? ORDER BY id";
-        self.each_row(db, "chunk", select, 1, |replay, _, blob, row| {
-            let (chunk, records) = ChunkHeader::unseal(blob)?;
+        self.each_row(db, "chunk", select, 1, |replay, id, blob, row| {
+            let (chunk, _) = ChunkHeader::unseal(blob)?;
             found.add(blob);
             if (row.get(2), row.get(3)) != (Ok(chunk.series.0 as i64), Ok(chunk.part as i64)) {
                 replay.note(format!("a chunk of series {} is filed wrongly", chunk.series));
             }
-            for record in record::decode(records) {
-                let record = record?;
-                replay.state.compactor.note_chunked(chunk, &record.event);
-                replay.add(record);
-            }
+            replay.state.compactor.note_chunk(chunk);
+            let is_lost = !replay.state.damage.is_empty()
+                && !chunk_with_id(db, id).is_ok_and(|found| found == blob);
+            let row = ChunkRow { id, blob: is_lost.then(|| blob.into()) };
+            replay.series.entry(chunk.series).or_default().push(row);
             Ok(())
         });
         if let Some(Manifest { chunk_count, .. }) = manifest.filter(|&manifest| manifest != found) {
@@ -116,15 +132,15 @@ impl Replay<'_> {
             }
             last = sequence;
             replay.state.compactor.note_batch(sequence, blob.len());
-            for record in record::decode(LogBatch::records(blob, sequence)?) {
-                let record = record?;
-                replay.state.compactor.note_logged(&record);
-                if !replay.state.compactor.is_chunked(record.series, sequence) {
-                    replay.add(record);
-                }
+            let records = LogBatch::records(blob, sequence)?;
+            for record in record::decode(records) {
+                replay.state.compactor.note_logged(&record?);
             }
-            Ok(())
+            replay.log.add(sequence, records)
         });
+        for series in self.log.series() {
+            self.series.entry(series).or_default();
+        }
         let committed =
             self.state.compactor.chunked_through.values().fold(committed, |a, &b| a.max(b));
         if last < committed {
@@ -168,22 +184,32 @@ impl Replay<'_> {
         }
     }
 
-    fn add(&mut self, record: Record) {
-        self.pending_readings += reading_count(&record.event);
-        self.pending.entry(record.series).or_default().add(record.event);
-        if self.pending_readings >= COALESCED_READINGS {
-            self.flush();
-        }
-    }
-
-    fn flush(&mut self) {
-        self.pending_readings = 0;
-        for (series, delta) in std::mem::take(&mut self.pending) {
-            let applied =
-                delta.into_events().try_for_each(|event| (self.sink)(Record { series, event }));
-            if let Err(error) = applied {
-                self.note(error.to_string());
+    fn records(
+        &mut self,
+        db: &Connection,
+        series: SeriesId,
+        chunks: Vec<ChunkRow>,
+        sink: RecordSink<'_>,
+    ) {
+        let ReplayState { compactor, damage } = &mut *self.state;
+        let mut refusals = Vec::new();
+        let mut lenient = |record| {
+            refusals.extend(sink(record).err().map(|error| error.to_string()));
+            Ok(())
+        };
+        let read = coalesced(&mut lenient, |sink| {
+            for ChunkRow { id, blob } in chunks {
+                let blob = blob.map_or_else(|| chunk_with_id(db, id), |blob| Ok(blob.into()));
+                let read = blob.and_then(|blob| {
+                    record::decode(ChunkHeader::unseal(&blob)?.1).try_for_each(|record| {
+                        sink(record.inspect(|record| compactor.note_chunked(record))?)
+                    })
+                });
+                damage.extend(read.err().map(|error| format!("chunk {id}: {error}")));
             }
-        }
+            let through = compactor.chunked_through.get(&series).copied().unwrap_or(0);
+            record::decode(self.log.after(series, through)).try_for_each(|record| sink(record?))
+        });
+        damage.extend(read.err().map(|error| error.to_string()).into_iter().chain(refusals));
     }
 }

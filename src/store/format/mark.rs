@@ -87,6 +87,10 @@ impl MarkFile {
         Ok(Self { file, folder: folder.to_owned(), version: u32::from_le_bytes(version) })
     }
 
+    pub(crate) fn version(&self) -> u32 {
+        self.version
+    }
+
     /// Moves the folder, whose last batch is `sequence`, to the format `version` if it is in an
     /// older one. A format only adds kinds of record, so nothing else has to be rewritten.
     pub(crate) fn migrate(&mut self, version: u32, sequence: u64) -> io::Result<()> {

@@ -4,6 +4,9 @@ use std::{fmt::Write, os::unix::ffi::OsStrExt, path::Path, time::Duration};
 
 use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig};
 
+/// Once the file is locked, only this process's own connections meet, and only for an instant.
+const LOCK_WAIT: Duration = Duration::from_secs(10);
+
 /// What a database is opened for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum OpenMode {
@@ -17,7 +20,8 @@ pub(crate) enum OpenMode {
 pub(crate) fn connect(path: &Path, mode: OpenMode) -> Result<Connection, String> {
     let db = open(path, mode).map_err(|error| error.to_string())?;
     // The first read takes the lock and opens the write-ahead log.
-    let Err(error) = db.query_row("PRAGMA schema_version", [], |_| Ok(())) else { return Ok(db) };
+    let first_read = db.query_row("PRAGMA schema_version", [], |_| Ok(()));
+    let Err(error) = first_read.and_then(|()| db.busy_timeout(LOCK_WAIT)) else { return Ok(db) };
     match error.sqlite_error_code() {
         Some(ErrorCode::DatabaseBusy) => {
             Err("it is locked by another program, such as sqlite3; close that first".to_owned())
@@ -34,8 +38,10 @@ fn open(path: &Path, mode: OpenMode) -> rusqlite::Result<Connection> {
     }
     // A read-only file cannot be locked for writing, and no write-ahead log can be made beside
     // it. `immutable` needs neither, but would ignore a write-ahead log that exists.
+    // `unix-excl` locks other processes out, but lets this one have several connections.
     uri += match mode {
-        OpenMode::Serve | OpenMode::Verify => "?mode=rwc",
+        OpenMode::Serve => "?mode=rwc&vfs=unix-excl",
+        OpenMode::Verify => "?mode=rwc",
         _ if path.with_extension("db-wal").exists() => "?mode=ro&vfs=unix-none",
         _ => "?mode=ro&immutable=1",
     };
@@ -44,6 +50,8 @@ fn open(path: &Path, mode: OpenMode) -> rusqlite::Result<Connection> {
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     // This makes SQLite read a file that is shorter than its header says.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_WRITABLE_SCHEMA, mode != OpenMode::Serve)?;
-    db.pragma_update(None, "locking_mode", "EXCLUSIVE")?;
+    if mode != OpenMode::Serve {
+        db.pragma_update(None, "locking_mode", "EXCLUSIVE")?;
+    }
     Ok(db)
 }

@@ -1,18 +1,27 @@
 //! The store on SQLite: a log of batches, one blob a commit.
 
 mod connect;
+mod read;
 pub(super) mod reserve;
 
-use std::{fs::File, io, path::Path};
+use std::{
+    fs::File,
+    io,
+    path::Path,
+    sync::{Arc, atomic::Ordering::SeqCst},
+    time::Duration,
+};
 
 pub(super) use connect::{OpenMode, connect};
+use read::{OpenReaders, Readers};
 use reserve::Reserve;
 use rusqlite::{Connection, ErrorCode, config::DbConfig, ffi};
 use rustix::io::Errno;
 
 use super::{
-    Store,
+    Loader, Store,
     compact::{self, Compactor, ROW_OVERHEAD_BYTES},
+    folder::DATABASE,
     format::{
         blob::{LogBatch, Manifest},
         mark::MarkFile,
@@ -43,14 +52,20 @@ const RESERVE_BYTES: usize = 1 << 20;
 const MEASURED_FREE_BYTES: usize = 32 << 20;
 /// Closing returns at most this much free space, so that it stays quick.
 const CLOSING_VACUUM_BYTES: usize = 8 << 20;
+/// A snapshot ends if the write-ahead log is past this size and it has not been read for this long.
+const IDLE_SNAPSHOT_BYTES: usize = 64 << 20;
+const IDLE_SNAPSHOT: Duration = Duration::from_mins(1);
 
 pub(super) struct SqliteStore {
+    readers: OpenReaders,
     db: Connection,
     mark: MarkFile,
     compactor: Compactor,
     reserve: Reserve,
     /// Since the last checkpoint.
     written_bytes: usize,
+    /// A snapshot has put off a checkpoint, and the reserve has grown with the write-ahead log.
+    is_checkpoint_late: bool,
     _lock: File,
 }
 
@@ -83,7 +98,9 @@ impl SqliteStore {
             creation.commit()?;
         }
         let reserve = Reserve::in_folder(folder);
-        let mut store = Self { db, mark, compactor, reserve, written_bytes: 0, _lock: lock };
+        let readers = OpenReaders(Readers::new(folder.join(DATABASE), mark.version()));
+        let (written_bytes, is_checkpoint_late) = (0, false);
+        let mut store = Self { readers, db, mark, compactor, reserve, written_bytes, is_checkpoint_late, _lock: lock };
         if !can_shrink(&store.db)? {
             store.rebuild()?;
         }
@@ -92,6 +109,7 @@ impl SqliteStore {
         // The last batch may have been written and never synced, and a resend of it would be
         // acknowledged without another commit.
         unless_full(store.checkpoint("TRUNCATE"))?;
+        store.readers.0.open()?;
         Ok(store)
     }
 
@@ -114,11 +132,27 @@ impl SqliteStore {
     }
 
     /// Done by hand because SQLite's automatic checkpoint hides a failed sync. The mode `TRUNCATE`
-    /// frees the space of the write-ahead log, and `PASSIVE` keeps it for faster commits.
-    fn checkpoint(&mut self, mode: &str) -> Result<()> {
+    /// frees the space of the write-ahead log, and `PASSIVE` keeps it for faster commits. Tells
+    /// whether it was done, or put off for a reader.
+    fn checkpoint(&mut self, mode: &str) -> Result<bool> {
+        let readers = &self.readers.0;
+        if self.written_bytes >= IDLE_SNAPSHOT_BYTES {
+            readers.end_snapshots(IDLE_SNAPSHOT);
+        }
+        if readers.has_snapshots() {
+            self.is_checkpoint_late = true;
+            return Ok(false);
+        }
+        let is_urgent = mode == "TRUNCATE" || self.written_bytes >= 2 * CHECKPOINT_BYTES;
+        let Some(mut pause) = readers.pause(is_urgent) else { return Ok(false) };
         self.db.pragma(None, "wal_checkpoint", mode, |_| Ok(()))?;
+        pause.note_compacted(self.compactor.manifest.compacted);
+        drop(pause);
         self.written_bytes = 0;
-        self.mark.sync().map_err(|error| failure(&error))
+        if std::mem::take(&mut self.is_checkpoint_late) {
+            self.reserve.shrink_to(RESERVE_BYTES).map_err(from_io)?;
+        }
+        self.mark.sync().map(|()| true).map_err(|error| failure(&error))
     }
 
     /// Runs `write`. If the disk is full, it frees what it may and tries once more.
@@ -132,6 +166,9 @@ impl SqliteStore {
             result => return result,
         }
         self.compactor.note_full_disk();
+        if self.is_checkpoint_late {
+            self.readers.0.end_snapshots(Duration::ZERO);
+        }
         if may_use_reserve {
             self.reserve.shrink_to(0).map_err(from_io)?;
         }
@@ -185,6 +222,7 @@ impl Store for SqliteStore {
             }
             // First, so that an older release refuses the folder before it could meet the batch.
             store.mark.migrate(version, sequence - 1).map_err(from_io)?;
+            store.readers.0.format.store(store.mark.version(), SeqCst);
             let mut insert = store.db.prepare_cached("INSERT INTO log VALUES (?, ?)")?;
             Ok(insert.execute((sequence as i64, &blob))?)
         })?;
@@ -197,13 +235,18 @@ impl Store for SqliteStore {
         Ok(())
     }
 
+    fn loader(&self) -> Option<Arc<dyn Loader>> {
+        Some(self.readers.0.clone())
+    }
+
     fn compact_step(&mut self) -> Result<bool> {
         let is_reclaiming = self.compactor.is_reclaiming();
         if self.written_bytes >= CHECKPOINT_BYTES {
-            let checkpoint = |store: &mut Self| store.checkpoint("PASSIVE").map(|()| true);
-            let is_done = unless_full(self.with_retry(is_reclaiming, checkpoint))?;
-            if is_done || !is_reclaiming {
-                return Ok(is_done);
+            let checkpoint = |store: &mut Self| store.checkpoint("PASSIVE").map(Some);
+            match unless_full(self.with_retry(is_reclaiming, checkpoint))? {
+                Some(true) => return Ok(true),
+                None if !is_reclaiming => return Ok(false),
+                _ => {}
             }
         }
         if !is_reclaiming {
@@ -219,9 +262,10 @@ impl Store for SqliteStore {
     }
 
     fn close(mut self: Box<Self>) -> Result<()> {
+        self.readers.0.close();
         unless_full(self.reserve.shrink_to(RESERVE_BYTES).map_err(from_io))?;
         unless_full(compact::vacuum(&self.db, CLOSING_VACUUM_BYTES))?;
-        if unless_full(self.checkpoint("PASSIVE").map(|()| true))? {
+        if unless_full(self.checkpoint("PASSIVE"))? {
             self.db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
         }
         self.db.close().map_err(|(_, error)| error.into())

@@ -1,0 +1,310 @@
+//! What memory holds of a series: all of it or, once it is evicted, a suffix.
+//!
+//! A suffix is a [`Series`] of the latest readings, so writes to it run the same code as any others.
+//! That series never leaves this file, except as an [`Excerpt`]. So nothing can take it for the whole.
+
+use std::sync::{Arc, Weak};
+
+use super::{Annotations, Applied, ENTRY_BYTES, Headroom, Series, Session, Stored, Timing};
+use crate::model::{Place, Reading, Request, SeriesId, SeriesName, Step, Summary, Time};
+
+/// An evicted series keeps the readings this close to its last one,
+const RECENT_NANOS: i64 = 3 * Step::DAY.nanos();
+/// but no fewer and no more than these.
+const FEWEST_RECENT: usize = if cfg!(test) { 8 } else { 64 };
+const MOST_RECENT: usize = if cfg!(test) { 300 } else { 8_192 };
+/// What it keeps when even that is too much. With more than one, a reading that a wrong clock has
+/// stamped far ahead does not make every later write a late one.
+const LAST_READINGS: usize = 4;
+/// About the most memory that a reading takes, with its time.
+const READING_BYTES: usize = 24;
+
+/// How much of a series an eviction leaves.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Keep {
+    Recent,
+    Last,
+}
+
+/// A version of a stored series, as far as memory holds it.
+#[derive(Clone)]
+pub(crate) struct Version {
+    pub(crate) name: SeriesName,
+    pub(crate) id: SeriesId,
+    pub(crate) held: Held,
+}
+
+/// A whole series or a suffix of one, which is never empty. Cheap to clone.
+#[derive(Clone, Default)]
+pub(crate) struct Held {
+    series: Arc<Series>,
+    omitted: Option<Arc<Omitted>>,
+}
+
+/// The readings before a suffix.
+#[derive(Clone)]
+struct Omitted {
+    len: usize,
+    present: usize,
+    invalidated: usize,
+    first_time: Option<Time>,
+    last_time: Option<Time>,
+    /// The memory and the length of the series when it was last whole.
+    whole: (usize, usize),
+    /// The suffix is shortened again once it is this long.
+    longest: usize,
+}
+
+/// The readings of a series from some time on, and perhaps no earlier ones.
+pub(crate) struct Excerpt(Stored);
+
+impl Excerpt {
+    /// As a series of their own, with the same metadata, last reading and invalidations. Its
+    /// length, positions, first time and history say nothing about the real one.
+    pub(crate) fn as_shorter_series(&self) -> &Stored {
+        &self.0
+    }
+}
+
+/// Tells whether anything still holds a snapshot of some version.
+#[derive(Default)]
+pub(crate) struct Watch(Weak<Series>);
+
+impl Watch {
+    pub(crate) fn is_alive(&self) -> bool {
+        self.0.strong_count() > 0
+    }
+}
+
+impl From<Stored> for Version {
+    fn from(Stored { name, id, series }: Stored) -> Self {
+        Self { name, id, held: Held { series, omitted: None } }
+    }
+}
+
+impl Version {
+    /// Its memory, with its name and its entries in maps.
+    #[inline]
+    pub(crate) fn bytes(&self) -> usize {
+        ENTRY_BYTES + self.held.heap_bytes()
+    }
+
+    pub(crate) fn whole(&self) -> Option<Stored> {
+        let series = self.held.whole()?.clone();
+        Some(Stored { name: self.name.clone(), id: self.id, series })
+    }
+
+    /// `None` unless it [holds](Held::holds_since) those readings.
+    pub(crate) fn since(self, from: Option<Time>) -> Option<Excerpt> {
+        let Self { name, id, held } = self;
+        held.holds_since(from).then_some(Excerpt(Stored { name, id, series: held.series }))
+    }
+
+    /// Of the whole series.
+    pub(crate) fn summary(&self) -> Summary {
+        let own = self.held.series.summary(&self.name, self.id);
+        let Some(omitted) = &self.held.omitted else { return own };
+        Summary {
+            len: omitted.len + own.len,
+            present: omitted.present + own.present,
+            invalidated: omitted.invalidated + own.invalidated,
+            first_time: omitted.first_time,
+            bytes: self.held.whole_bytes(),
+            ..own
+        }
+    }
+}
+
+impl Held {
+    /// About the most memory that a write of so many readings adds.
+    #[inline]
+    pub(crate) fn growth_bytes(readings: usize) -> usize {
+        4 * ENTRY_BYTES + READING_BYTES * readings
+    }
+
+    #[inline]
+    pub(crate) fn whole(&self) -> Option<&Arc<Series>> {
+        self.omitted.is_none().then_some(&self.series)
+    }
+
+    /// Of the whole series.
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.omitted_len() + self.series.len()
+    }
+
+    #[inline]
+    pub(crate) fn heap_bytes(&self) -> usize {
+        self.series.heap_bytes() + self.omitted.as_ref().map_or(0, |_| 2 * size_of::<Omitted>())
+    }
+
+    /// About the most memory that the whole series takes.
+    #[inline]
+    pub(crate) fn whole_bytes(&self) -> usize {
+        let Some(omitted) = &self.omitted else { return ENTRY_BYTES + self.heap_bytes() };
+        omitted.whole.0 + READING_BYTES * (self.len() - omitted.whole.1)
+    }
+
+    /// Whether a snapshot of it is in use, so that evicting it would free nothing.
+    #[inline]
+    pub(crate) fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.series) > 1
+    }
+
+    pub(crate) fn watch(&self) -> Watch {
+        Watch(Arc::downgrade(&self.series))
+    }
+
+    /// Whether it has every reading that is stamped at `from` or later or, without that, at all.
+    #[inline]
+    pub(crate) fn holds_since(&self, from: Option<Time>) -> bool {
+        let Some(omitted) = &self.omitted else { return true };
+        // An untimed series has no reading at any time.
+        from.is_some() && omitted.last_time < from
+    }
+
+    /// Whether `requests` depend on no omitted reading, and leave the whole series within
+    /// `most_bytes`. If not, the series has to be loaded first.
+    #[inline]
+    pub(crate) fn admits(&self, requests: &[Request], most_bytes: usize) -> bool {
+        let Some(omitted) = &self.omitted else { return true };
+        let holds = |request: &Request| match request {
+            Request::Open(_) | Request::Length | Request::Describe => true,
+            Request::Query(..) | Request::Upkeep(_) => false,
+            Request::Measurement(_, place) => match place {
+                Place::End => true,
+                Place::From(first) => first.index() >= omitted.len,
+                Place::At(time) => self.holds_since(Some(*time)),
+            },
+            Request::Burst(burst) if !burst.queries.is_empty() => false,
+            Request::Burst(burst) => match &burst.place {
+                Place::End => true,
+                Place::From(first) => first.index() >= omitted.len,
+                Place::At(times) => times.iter().all(|&time| self.holds_since(Some(time))),
+            },
+        };
+        requests.iter().all(holds)
+            && self.has_room(requests.iter().map(Request::reading_count).sum(), most_bytes)
+    }
+
+    /// The same for readings at `times`.
+    #[inline]
+    pub(crate) fn admits_put(&self, times: &[Time], most_bytes: usize) -> bool {
+        self.omitted.is_none()
+            || (times.iter().all(|&time| self.holds_since(Some(time)))
+                && self.has_room(times.len(), most_bytes))
+    }
+
+    fn has_room(&self, readings: usize, most_bytes: usize) -> bool {
+        readings == 0 || self.whole_bytes() + READING_BYTES * readings <= most_bytes
+    }
+
+    pub(crate) fn is_slow(&self, requests: &[Request]) -> bool {
+        Session::is_slow(&self.series, requests)
+    }
+
+    #[inline]
+    pub(crate) fn is_slow_put(&self, times: &[Time]) -> bool {
+        Session::is_slow_put(&self.series, times)
+    }
+
+    /// As [`Session::apply`], for requests that it [admits](Self::admits).
+    pub(crate) fn apply(
+        &mut self,
+        session: &mut Session,
+        id: Option<SeriesId>,
+        headroom: Headroom,
+        requests: Vec<Request>,
+    ) -> Applied {
+        assert!(self.admits(&requests, usize::MAX), "the requests need the whole series");
+        let omitted = self.omitted_len();
+        let applied = session.apply_to_suffix(&mut self.series, omitted, id, headroom, requests);
+        self.stay_short();
+        applied
+    }
+
+    /// The same for one burst of timed readings, without its ack.
+    #[inline]
+    pub(crate) fn put(
+        &mut self,
+        session: &mut Session,
+        id: SeriesId,
+        headroom: Headroom,
+        times: &[Time],
+        readings: &[Reading],
+    ) -> Applied {
+        assert!(self.admits_put(times, usize::MAX), "the readings need the whole series");
+        let omitted = self.omitted_len();
+        let applied = session.put(&mut self.series, omitted, id, headroom, times, readings);
+        self.stay_short();
+        applied
+    }
+
+    /// The suffix that an eviction leaves, unless that is all of it.
+    pub(crate) fn evicted(&self, keep: Keep) -> Option<Self> {
+        let series = &*self.series;
+        let last_time = series.times(series.len() - 1..series.len()).pop();
+        let recent = last_time.map_or(0, |last| {
+            series.len() - series.count_before(last.nanos().saturating_sub(RECENT_NANOS))
+        });
+        let kept = match keep {
+            Keep::Recent => recent.clamp(FEWEST_RECENT, MOST_RECENT),
+            Keep::Last => LAST_READINGS,
+        };
+        let start = series.len().checked_sub(kept).filter(|&start| start > 0)?;
+        let last_time = series.times(start - 1..start).pop();
+        let since = last_time.map_or(i64::MIN, |time| time.nanos() + 1);
+        let before = self.omitted.as_deref();
+        let omitted = Omitted {
+            len: self.omitted_len() + start,
+            present: before.map_or(0, |it| it.present) + series.index.present(0..start),
+            invalidated: before.map_or(0, |it| it.invalidated)
+                + series.invalidated_count(&(i64::MIN..since)),
+            first_time: before.map_or_else(|| series.times(0..1).pop(), |it| it.first_time),
+            last_time,
+            whole: before.map_or((self.whole_bytes(), self.len()), |it| it.whole),
+            longest: longest(kept),
+        };
+        Some(Self { series: Arc::new(series.suffix(start, since)), omitted: Some(omitted.into()) })
+    }
+
+    #[inline]
+    fn omitted_len(&self) -> usize {
+        self.omitted.as_ref().map_or(0, |omitted| omitted.len)
+    }
+
+    /// Drops the readings of a suffix that are no longer recent, once enough have been added.
+    #[inline]
+    fn stay_short(&mut self) {
+        let len = self.series.len();
+        let Some(omitted) = self.omitted.as_ref().filter(|it| len >= it.longest) else { return };
+        *self = self.evicted(Keep::Recent).unwrap_or_else(|| Self {
+            series: self.series.clone(),
+            omitted: Some(Omitted { longest: longest(len), ..Omitted::clone(omitted) }.into()),
+        });
+    }
+}
+
+fn longest(kept: usize) -> usize {
+    kept + (kept / 4).max(FEWEST_RECENT / 2)
+}
+
+impl Series {
+    /// A copy of the readings from the index `start` on. Of the invalidations and the history, it
+    /// has what writes at the stamp `since` or later depend on.
+    fn suffix(&self, start: usize, since: i64) -> Self {
+        let range = start..self.len();
+        let Some(timing) = &self.timing else { return Self::untimed(&self.readings(range)) };
+        let annotations = timing.annotations.as_ref().map(|it| {
+            let mut kept = Annotations { history: it.history.latest(), ..Annotations::default() };
+            for invalidation in self.invalidations_in(&(since..i64::MAX)) {
+                kept.invalidations.set(&invalidation.stamps, Some(&invalidation.reason));
+            }
+            Arc::new(kept)
+        });
+        let timing = Timing { metadata: timing.metadata.clone(), annotations, ..Timing::default() };
+        let mut suffix = Self { timing: Some(timing.into()), ..Self::default() };
+        suffix.put(&self.times(range.clone()), &self.raw_readings(range));
+        suffix
+    }
+}
