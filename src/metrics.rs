@@ -24,6 +24,10 @@ pub(crate) struct Metrics {
     pub(crate) queue_bytes: Gauge,
     pub(crate) streams: Gauge,
     pub(crate) connections: Gauge,
+    pub(crate) nodes: Gauge,
+    pub(crate) shards: Gauge,
+    pub(crate) takeovers: Counter,
+    pub(crate) rejoins: Counter,
     pub(crate) commit_seconds: Histogram,
     pub(crate) query_seconds: Histogram,
     refusals: Family<Label, Counter>,
@@ -39,6 +43,10 @@ impl Default for Metrics {
             queue_bytes: Gauge::default(),
             streams: Gauge::default(),
             connections: Gauge::default(),
+            nodes: Gauge::default(),
+            shards: Gauge::default(),
+            takeovers: Counter::default(),
+            rejoins: Counter::default(),
             commit_seconds: latency(),
             query_seconds: latency(),
             refusals: Family::default(),
@@ -77,10 +85,14 @@ impl Metrics {
             ("queue_bytes", "Writes waiting for the actor or the disk", &self.queue_bytes),
             ("open_streams", "Open Observe streams", &self.streams),
             ("open_connections", "Open connections", &self.connections),
+            ("cluster_nodes", "Nodes in the cluster", &self.nodes),
+            ("shards_owned", "Shards that this node owns", &self.shards),
         ] {
             registry.register(name, help, gauge.clone());
         }
         registry.register("readings", "Readings stored or corrected", self.readings.clone());
+        registry.register("takeovers", "Shards taken from an earlier owner", self.takeovers.clone());
+        registry.register("rejoins", "Times that it gave up its shards", self.rejoins.clone());
         registry.register("refusals", "Refused calls, by reason", self.refusals.clone());
         registry.register("commit_seconds", "Time of a commit", self.commit_seconds.clone());
         registry.register("query_seconds", "Time of a batch of counts", self.query_seconds.clone());

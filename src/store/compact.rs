@@ -10,8 +10,9 @@ mod purge;
 
 use std::collections::{BTreeMap, HashMap};
 
-pub(super) use chunks::ROW_OVERHEAD_BYTES;
-use dedup::Dedup;
+use chunks::SqliteChunks;
+pub(super) use chunks::{ROW_OVERHEAD_BYTES, SMALL_CHUNK_BYTES, pack_chunks};
+pub(super) use dedup::{ChunkTable, Dedup, Overlap};
 use log::Round;
 use rusqlite::Connection;
 
@@ -131,7 +132,7 @@ impl Compactor {
             CompactionTask::Log if !self.deleted.is_empty() => self.write_tombstones(db),
             CompactionTask::Log => self.compact_log(db),
             CompactionTask::Purge => self.purge(db),
-            CompactionTask::Dedup => self.dedup.step(db, &mut self.manifest).inspect(|_| {
+            CompactionTask::Dedup => self.dedup.step(&mut SqliteChunks(db, &mut self.manifest)).inspect(|_| {
                 self.should_vacuum |= !self.dedup.is_due() && self.dedup.take_has_freed();
             }),
             CompactionTask::Vacuum => vacuum(db, self.step_bytes()).inspect(|&bytes| {

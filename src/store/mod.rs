@@ -7,6 +7,7 @@ mod folder;
 mod format;
 mod log_index;
 mod ownership;
+mod postgres;
 mod replay;
 mod sqlite;
 #[cfg(test)]
@@ -23,6 +24,7 @@ pub(crate) use format::{
     version_of,
 };
 pub(crate) use ownership::{Lease, Listed, ShardOwner};
+pub(crate) use postgres::{Cluster, Restore, StoreUrl};
 
 use crate::model::{Record, Result, SeriesId, SeriesName, Summary};
 

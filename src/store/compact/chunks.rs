@@ -2,9 +2,9 @@
 
 use rusqlite::{Connection, OptionalExtension, Transaction};
 
-use super::ROUND_COST;
+use super::{ChunkTable, ROUND_COST};
 use crate::{
-    model::{Event, Record, Result, SeriesId},
+    model::{Record, Result, SeriesId},
     store::{
         coalesce::SeriesDelta,
         format::{
@@ -20,7 +20,7 @@ pub(crate) const ROW_OVERHEAD_BYTES: usize = 8_192;
 pub(super) const CHUNK_READINGS: usize = ROUND_COST / 64;
 /// A series' last chunk is rewritten with the new records while it is smaller than this. Just
 /// over a page, because a row of a little under a page leaves the rest of its page empty.
-const SMALL_CHUNK_BYTES: usize = 4_608;
+pub(crate) const SMALL_CHUNK_BYTES: usize = 4_608;
 
 /// A part number after all others.
 pub(super) const END: u64 = i64::MAX as u64;
@@ -30,6 +30,41 @@ pub(super) fn chunk_before(db: &Connection, series: SeriesId, end: u64) -> Resul
     let select = "SELECT blob FROM chunks WHERE series = ? AND part < ? ORDER BY part DESC LIMIT 1";
     let key = (series.0 as i64, end as i64);
     Ok(db.prepare_cached(select)?.query_row(key, |row| row.get(0)).optional()?)
+}
+
+/// Coalesces the records of a series into chunks from the part `header` on, and gives each to `put`.
+pub(crate) fn pack_chunks(
+    mut header: ChunkHeader,
+    records: impl Iterator<Item = Result<Record>>,
+    mut put: impl FnMut(ChunkHeader, Vec<u8>) -> Result<()>,
+) -> Result<()> {
+    let (series, mut delta) = (header.series, SeriesDelta::default());
+    let mut put = |header: ChunkHeader, delta: SeriesDelta| {
+        let records = delta.into_events().map(|event| Record { series, event });
+        put(header, header.seal(|out| records.for_each(|record| record::encode(&record, out))))
+    };
+    for record in records {
+        if delta.readings() >= CHUNK_READINGS {
+            put(header, std::mem::take(&mut delta))?;
+            header.part += 1;
+        }
+        delta.add(record?.event);
+    }
+    put(header, delta)
+}
+
+pub(super) struct SqliteChunks<'a>(pub(super) &'a mut Connection, pub(super) &'a mut Manifest);
+
+impl ChunkTable for SqliteChunks<'_> {
+    fn chunk_before(&mut self, series: SeriesId, end: u64) -> Result<Option<Vec<u8>>> {
+        chunk_before(self.0, series, end)
+    }
+
+    fn replace(&mut self, old: &[u8], records: &[u8]) -> Result<usize> {
+        let mut chunks = ChunkTransaction::begin(self.0, *self.1)?;
+        chunks.replace(old, records)?;
+        chunks.commit(self.1)
+    }
 }
 
 pub(super) struct ChunkTransaction<'a> {
@@ -72,16 +107,9 @@ impl<'a> ChunkTransaction<'a> {
             Some((part, None)) => (*part as u64 + 1, &[][..]),
             None => (0, &[][..]),
         };
-        let (mut header, mut delta) =
-            (ChunkHeader { series, part, through }, SeriesDelta::default());
-        for record in record::decode(reopened).chain(records) {
-            if delta.readings() >= CHUNK_READINGS {
-                self.insert(header, std::mem::take(&mut delta).into_events())?;
-                header.part += 1;
-            }
-            delta.add(record?.event);
-        }
-        self.insert(header, delta.into_events())
+        let (first, records) =
+            (ChunkHeader { series, part, through }, record::decode(reopened).chain(records));
+        pack_chunks(first, records, |header, blob| self.upsert(header, &blob))
     }
 
     /// Replaces the chunk whose blob is `old`, or deletes it if `records` is empty.
@@ -95,13 +123,6 @@ impl<'a> ChunkTransaction<'a> {
         self.db.prepare_cached(delete)?.execute((header.series.0 as i64, header.part as i64))?;
         self.bytes += old.len() + ROW_OVERHEAD_BYTES;
         Ok(())
-    }
-
-    fn insert(&mut self, header: ChunkHeader, events: impl Iterator<Item = Event>) -> Result<()> {
-        let series = header.series;
-        let blob = header
-            .seal(|out| events.for_each(|event| record::encode(&Record { series, event }, out)));
-        self.upsert(header, &blob)
     }
 
     /// A row that exists keeps its id, and so its place in the order of replay.

@@ -10,19 +10,27 @@ use std::{
     ops::RangeInclusive,
 };
 
-use rusqlite::Connection;
-
-use super::chunks::{CHUNK_READINGS, ChunkTransaction, END, chunk_before};
+use super::chunks::{CHUNK_READINGS, END};
 use crate::{
     model::{Change, Event, Result, SeriesId, Time},
     store::format::{
-        blob::{ChunkHeader, Manifest},
+        blob::ChunkHeader,
         record,
     },
 };
 
+/// The chunks of one of the stores.
+pub(crate) trait ChunkTable {
+    /// The blob of the last chunk of `series` before the part `end`.
+    fn chunk_before(&mut self, series: SeriesId, end: u64) -> Result<Option<Vec<u8>>>;
+
+    /// Gives the chunk whose blob is `old` other records, or deletes it if there are none. Returns
+    /// about how many bytes it wrote.
+    fn replace(&mut self, old: &[u8], records: &[u8]) -> Result<usize>;
+}
+
 #[derive(Default)]
-pub(super) struct Dedup {
+pub(crate) struct Dedup {
     overlaps: HashMap<SeriesId, Overlap>,
     queue: BTreeSet<SeriesId>,
     pass: Option<DedupPass>,
@@ -30,15 +38,15 @@ pub(super) struct Dedup {
 }
 
 /// An upper bound on the obsolete readings in the chunks of a timed series.
-#[derive(Default)]
-struct Overlap {
-    first_nanos: Option<i64>,
-    last_time: Option<Time>,
-    readings: usize,
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Overlap {
+    pub(crate) first_nanos: Option<i64>,
+    pub(crate) last_time: Option<Time>,
+    pub(crate) readings: usize,
     /// Readings since the last pass that did not extend the series. Each may have replaced one.
-    out_of_order: usize,
+    pub(crate) out_of_order: usize,
     /// A trim since the last pass has deleted readings, which must go however few they are.
-    is_trimmed: bool,
+    pub(crate) is_trimmed: bool,
 }
 
 struct DedupPass {
@@ -105,7 +113,7 @@ impl Overlap {
 
 impl Dedup {
     /// Notes an event that went into a chunk.
-    pub(super) fn observe(&mut self, series: SeriesId, event: &Event) {
+    pub(crate) fn observe(&mut self, series: SeriesId, event: &Event) {
         let overlap = match event {
             Event::Changed(Change::Put { times, .. }) => {
                 let overlap = self.overlaps.entry(series).or_default();
@@ -133,23 +141,45 @@ impl Dedup {
         }
     }
 
-    pub(super) fn is_due(&self) -> bool {
+    /// What a store keeps of a series if it does not replay all chunks at the start. A pass that
+    /// is under way would have to be made again.
+    pub(crate) fn saved(&self, series: SeriesId) -> Overlap {
+        let mut overlap = self.overlaps.get(&series).copied().unwrap_or_default();
+        overlap.is_trimmed |= self.series_in_pass() == Some(series);
+        overlap
+    }
+
+    /// Takes up what was [saved](Self::saved).
+    pub(crate) fn resume(&mut self, series: SeriesId, overlap: Overlap) {
+        if overlap != Overlap::default() {
+            self.overlaps.insert(series, overlap);
+        }
+        if overlap.is_worth_a_pass() {
+            self.queue.insert(series);
+        }
+    }
+
+    pub(crate) fn series_in_pass(&self) -> Option<SeriesId> {
+        self.pass.as_ref().map(|pass| pass.series)
+    }
+
+    pub(crate) fn is_due(&self) -> bool {
         self.pass.is_some() || !self.queue.is_empty()
     }
 
     /// Whether a chunk was rewritten since the last call.
-    pub(super) fn take_has_freed(&mut self) -> bool {
+    pub(crate) fn take_has_freed(&mut self) -> bool {
         std::mem::take(&mut self.has_freed)
     }
 
     /// Reads, compares or writes one chunk, and returns about how many bytes it wrote.
-    pub(super) fn step(&mut self, db: &mut Connection, manifest: &mut Manifest) -> Result<usize> {
+    pub(crate) fn step(&mut self, chunks: &mut impl ChunkTable) -> Result<usize> {
         let Some(pass) = &mut self.pass else {
             self.pass = self.next_pass();
             return Ok(0);
         };
         let Some(rewrite) = &mut pass.rewrite else {
-            match chunk_before(db, pass.series, pass.done_from)? {
+            match chunks.chunk_before(pass.series, pass.done_from)? {
                 Some(stored) => {
                     pass.rewrite = Some(ChunkRewrite::new(stored, &pass.done, &mut pass.newer)?)
                 }
@@ -158,7 +188,7 @@ impl Dedup {
             return Ok(0);
         };
         if let Some(part) = rewrite.newer_parts.pop().filter(|_| !rewrite.records.is_empty()) {
-            let newer = chunk_before(db, pass.series, part + 1)?.unwrap_or_default();
+            let newer = chunks.chunk_before(pass.series, part + 1)?.unwrap_or_default();
             rewrite.records = subtract(&rewrite.records, ChunkHeader::unseal(&newer)?.1)?;
             return Ok(0);
         }
@@ -166,9 +196,7 @@ impl Dedup {
         let mut bytes = 0;
         // Log compaction may have added to the last chunk since it was read.
         if pass.done_from != END && rewrite.records != stored_records {
-            let mut chunks = ChunkTransaction::begin(db, *manifest)?;
-            chunks.replace(&rewrite.stored, &rewrite.records)?;
-            bytes = chunks.commit(manifest)?;
+            bytes = chunks.replace(&rewrite.stored, &rewrite.records)?;
             self.has_freed = true;
         }
         let (count, span) = count_and_span(&rewrite.records);

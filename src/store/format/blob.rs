@@ -1,18 +1,18 @@
-//! The three kinds of blob in the database. SQLite returns flipped bits without a word, so each
+//! The blobs that both stores have. A database may return flipped bits without a word, so each
 //! blob ends in a checksum and repeats the key of its row.
 
 use super::bytes::{ByteReader, malformed};
 use crate::model::{Error, Reason, Result, SeriesId};
 
 /// `head` as 64-bit words, then what `body` writes, then the CRC-32 of both.
-fn seal(head: &[u64], body: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
+pub(crate) fn seal(head: &[u64], body: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
     let mut blob: Vec<u8> = head.iter().flat_map(|word| word.to_le_bytes()).collect();
     body(&mut blob);
     blob.extend_from_slice(&crc32fast::hash(&blob).to_le_bytes());
     blob
 }
 
-fn unseal<const WORDS: usize>(blob: &[u8]) -> Result<([u64; WORDS], &[u8])> {
+pub(crate) fn unseal<const WORDS: usize>(blob: &[u8]) -> Result<([u64; WORDS], &[u8])> {
     let (sealed, checksum) = blob.split_last_chunk::<4>().ok_or_else(|| malformed("blob"))?;
     if crc32fast::hash(sealed).to_le_bytes() != *checksum {
         return Err(Error::new(Reason::Storage, "wrong checksum"));

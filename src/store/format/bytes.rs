@@ -6,7 +6,7 @@ use crate::model::{Error, Reason, Result};
 const BLOCK_ITEMS: usize = 1_024;
 
 #[inline]
-pub(super) fn put_unsigned(out: &mut Vec<u8>, mut number: u64) {
+pub(crate) fn put_unsigned(out: &mut Vec<u8>, mut number: u64) {
     while number >= 0x80 {
         out.push(number as u8 | 0x80);
         number >>= 7;
@@ -14,18 +14,18 @@ pub(super) fn put_unsigned(out: &mut Vec<u8>, mut number: u64) {
     out.push(number as u8);
 }
 
-pub(super) fn put_signed(out: &mut Vec<u8>, number: i64) {
+pub(crate) fn put_signed(out: &mut Vec<u8>, number: i64) {
     put_unsigned(out, ((number << 1) ^ (number >> 63)) as u64);
 }
 
-pub(super) fn put_text(out: &mut Vec<u8>, text: &str) {
+pub(crate) fn put_text(out: &mut Vec<u8>, text: &str) {
     put_unsigned(out, text.len() as u64);
     out.extend_from_slice(text.as_bytes());
 }
 
 /// `number` gives what is stored for each of the `items`.
 #[inline]
-pub(super) fn put_column<T: Copy>(out: &mut Vec<u8>, items: &[T], number: impl Fn(T) -> u64) {
+pub(crate) fn put_column<T: Copy>(out: &mut Vec<u8>, items: &[T], number: impl Fn(T) -> u64) {
     for block in items.chunks(BLOCK_ITEMS) {
         let numbers = block.iter().map(|&item| number(item));
         let (least, most) =
@@ -50,12 +50,12 @@ pub(super) fn put_column<T: Copy>(out: &mut Vec<u8>, items: &[T], number: impl F
 }
 
 #[cold]
-pub(super) fn malformed(what: &str) -> Error {
+pub(crate) fn malformed(what: &str) -> Error {
     Error::new(Reason::Storage, format!("malformed {what}"))
 }
 
 /// Reads what the `put` functions wrote. It trusts nothing.
-pub(super) struct ByteReader<'a>(pub(super) &'a [u8]);
+pub(crate) struct ByteReader<'a>(pub(crate) &'a [u8]);
 
 impl<'a> ByteReader<'a> {
     #[inline]
@@ -64,17 +64,17 @@ impl<'a> ByteReader<'a> {
     }
 
     #[inline]
-    pub(super) fn byte(&mut self) -> Result<u8> {
+    pub(crate) fn byte(&mut self) -> Result<u8> {
         Ok(self.take(1)?[0])
     }
 
     #[inline]
-    pub(super) fn fixed(&mut self) -> Result<u64> {
+    pub(crate) fn fixed(&mut self) -> Result<u64> {
         Ok(u64::from_le_bytes(self.take(8)?.try_into().expect("eight bytes were taken")))
     }
 
     #[inline]
-    pub(super) fn unsigned(&mut self) -> Result<u64> {
+    pub(crate) fn unsigned(&mut self) -> Result<u64> {
         let mut number = 0;
         for shift in (0..64).step_by(7) {
             let byte = self.byte()?;
@@ -87,16 +87,16 @@ impl<'a> ByteReader<'a> {
     }
 
     #[inline]
-    pub(super) fn signed(&mut self) -> Result<i64> {
+    pub(crate) fn signed(&mut self) -> Result<i64> {
         self.unsigned().map(|number| (number >> 1) as i64 ^ -((number & 1) as i64))
     }
 
-    pub(super) fn text(&mut self) -> Result<&'a str> {
+    pub(crate) fn text(&mut self) -> Result<&'a str> {
         let len = self.unsigned()? as usize;
         str::from_utf8(self.take(len)?).map_err(|_| malformed("text"))
     }
 
-    pub(super) fn skip_column(&mut self, len: usize) -> Result<()> {
+    pub(crate) fn skip_column(&mut self, len: usize) -> Result<()> {
         for start in (0..len).step_by(BLOCK_ITEMS) {
             let (_least, width) = (self.unsigned()?, usize::from(self.byte()?));
             self.take((BLOCK_ITEMS.min(len - start) * width).div_ceil(8))?;
@@ -105,7 +105,7 @@ impl<'a> ByteReader<'a> {
     }
 
     /// Adds the `len` numbers of a column to `items`.
-    pub(super) fn column(&mut self, len: usize, items: &mut Vec<u64>) -> Result<()> {
+    pub(crate) fn column(&mut self, len: usize, items: &mut Vec<u64>) -> Result<()> {
         for start in (0..len).step_by(BLOCK_ITEMS) {
             let count = BLOCK_ITEMS.min(len - start);
             let (least, width) = (self.unsigned()?, usize::from(self.byte()?));

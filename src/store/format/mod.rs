@@ -1,7 +1,7 @@
 //! The byte layout of stored data. `docs/storage.md` describes it.
 
 pub(super) mod blob;
-mod bytes;
+pub(super) mod bytes;
 pub(super) mod mark;
 pub(super) mod record;
 

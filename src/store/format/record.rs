@@ -188,7 +188,7 @@ fn entry(reader: &mut ByteReader<'_>) -> Result<HistoryEntry> {
     })
 }
 
-fn put_metadata(out: &mut Vec<u8>, metadata: &Metadata) {
+pub(crate) fn put_metadata(out: &mut Vec<u8>, metadata: &Metadata) {
     put_text(out, metadata.station.as_deref().unwrap_or(""));
     put_text(out, metadata.pollutant.as_ref().map_or("", |pollutant| pollutant.as_str()));
     put_text(out, metadata.unit.as_ref().map_or("", |unit| unit.as_str()));
@@ -201,7 +201,7 @@ fn put_metadata(out: &mut Vec<u8>, metadata: &Metadata) {
     });
 }
 
-fn metadata(reader: &mut ByteReader<'_>) -> Result<Metadata> {
+pub(crate) fn metadata(reader: &mut ByteReader<'_>) -> Result<Metadata> {
     let mut text = || reader.text().map(|text| Some(text).filter(|text| !text.is_empty()));
     Ok(Metadata {
         station: text()?.map(Metadata::check_station).transpose()?,
