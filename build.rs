@@ -14,8 +14,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     let descriptors = protox::compile(files, ["proto"])?;
 
     // Reflection serves these, and `compile_fds` does not write them.
+    let mut public = descriptors.clone();
+    public.file.retain(|file| file.name() != "exceed/v1/node.proto");
     let out_dir = PathBuf::from(env::var("OUT_DIR")?);
-    fs::write(out_dir.join("descriptors.bin"), descriptors.encode_to_vec())?;
+    fs::write(out_dir.join("descriptors.bin"), public.encode_to_vec())?;
 
     // Tests and benchmarks get a stock client, like any other program's.
     let stock_dir = out_dir.join("stock");

@@ -22,6 +22,8 @@ use crate::{
 #[derive(Clone)]
 pub(crate) struct Principal {
     pub(crate) name: Arc<str>,
+    /// As the call gave it. The table of tokens holds only hashes.
+    pub(super) token: Option<Arc<[u8]>>,
     pub(super) grants: Arc<[Grant]>,
     pub(super) new_series: Arc<DailyQuota>,
     pub(super) account: Account,
@@ -120,10 +122,9 @@ impl Authenticator {
         let tokens = self.tokens.read().expect("no holder panics");
         let Some(tokens) = &*tokens else { return Ok(anonymous.clone()) };
         let token = token.ok_or_else(|| refusal("the server needs a bearer token"))?;
-        tokens
-            .get(&hash(token))
-            .cloned()
-            .ok_or_else(|| refusal("the server does not know this token"))
+        let known = tokens.get(&hash(token));
+        let known = known.ok_or_else(|| refusal("the server does not know this token"))?;
+        Ok(Principal { token: Some(token.into()), ..known.clone() })
     }
 
     /// Replaces all the tokens. One that stays keeps its account.
@@ -160,6 +161,7 @@ impl Authenticator {
         let (account, new_series) = (self.budget.open_account(), self.new_series.clone());
         Principal {
             name: Arc::default(),
+            token: None,
             grants,
             new_series,
             account,

@@ -16,14 +16,14 @@ use super::{Principal, auth::DailyQuota, tokens::Right};
 use crate::{
     budget::{Account, MemoryClass, Reservation},
     model::{
-        Author, Error, OnConflict, Pattern, Reason, Result, SeriesName, SessionOptions, Time,
+        Author, Error, OnConflict, Pattern, Reason, Result, SeriesName, SessionOptions, Shard, ShardSet, Time,
         limits, quoted,
     },
 };
 
 /// Cheap to clone. The call's memory is released with the last clone.
 #[derive(Clone)]
-pub(crate) struct Caller(Arc<CallState>);
+pub(crate) struct Caller(Arc<CallState>, Option<ShardSet>);
 
 struct CallState {
     principal: Principal,
@@ -38,7 +38,7 @@ impl Principal {
     pub(crate) fn start_call(self, deadline: Option<Instant>) -> Result<Caller> {
         let _open = self.account.retain(limits::CALL_BYTES)?;
         let requests = Mutex::new(self.account.empty(MemoryClass::Transient));
-        Ok(Caller(Arc::new(CallState { principal: self, deadline, _open, requests })))
+        Ok(Caller(Arc::new(CallState { principal: self, deadline, _open, requests }), None))
     }
 }
 
@@ -46,6 +46,27 @@ impl Caller {
     /// The name of its token. It is empty on a server without tokens.
     pub(crate) fn name(&self) -> &Arc<str> {
         &self.0.principal.name
+    }
+
+    /// Another node of the cluster is called with it.
+    pub(crate) fn token(&self) -> Option<&[u8]> {
+        self.0.principal.token.as_deref()
+    }
+
+    /// The part of the call that is about these shards of this node. It is never forwarded.
+    pub(crate) fn within(&self, shards: ShardSet) -> Self {
+        Self(self.0.clone(), Some(shards))
+    }
+
+    /// Those of [`Self::within`].
+    pub(crate) fn shards(&self) -> Option<ShardSet> {
+        self.1
+    }
+
+    /// Whether a pattern that matches the series selects it.
+    pub(super) fn selects(&self, series: &SeriesName) -> bool {
+        self.may(Right::Read, series.as_str())
+            && self.1.is_none_or(|shards| shards.contains(Shard::of(series)))
     }
 
     /// What the history records of a change that this call makes.

@@ -17,7 +17,7 @@ use futures_util::{
 };
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Api, Caller};
+use super::{Api, Caller, forward::SplitBatch};
 use crate::{
     actor::{OnCreate, PutBatch, PutTarget},
     allocator::Reuse,
@@ -54,11 +54,13 @@ pub(crate) struct Ingester {
 struct IngestSeries {
     /// With an error, the name as it is shown.
     target: Result<PutTarget, (Arc<str>, Error)>,
+    /// Those of its [`Defaults`].
+    defaults: Option<Arc<Metadata>>,
     buffered: usize,
 }
 
 /// How to create a series whose sender did not ask for one.
-pub(crate) struct Defaults(OnCreate);
+pub(crate) struct Defaults(OnCreate, Arc<Metadata>);
 
 struct BufferedReading {
     number: u64,
@@ -115,7 +117,7 @@ impl Ingester {
             })
         });
         let target = target.map_err(|error| (shortened(&name), error));
-        self.series.push(IngestSeries { target, buffered: 0 });
+        self.series.push(IngestSeries { target, defaults: None, buffered: 0 });
         Ok(index)
     }
 
@@ -129,6 +131,7 @@ impl Ingester {
     ) -> Result<usize> {
         let replace = self.caller.may_correct(&name);
         let index = self.declare(Declaration { name, metadata, replace })?;
+        self.series[index].defaults = Some(defaults.1.clone());
         let Ok(target) = &mut self.series[index].target else { return Ok(index) };
         // The metadata is the operator's, whatever the sender's rights are.
         target.options.author.is_append_only = false;
@@ -147,12 +150,13 @@ impl Ingester {
 
     /// A new series then takes from `metadata` what its declaration leaves out, and counts among
     /// those that the caller may create.
-    pub(crate) fn defaults(&self, metadata: Metadata) -> Defaults {
-        let quota = self.caller.new_series();
-        Defaults(Arc::new(move |declared: Option<&Metadata>| {
+    pub(crate) fn defaults(&self, metadata: Arc<Metadata>) -> Defaults {
+        let (quota, defaults) = (self.caller.new_series(), metadata.clone());
+        let on_create = move |declared: Option<&Metadata>| {
             quota.take()?;
-            Ok(declared.cloned().unwrap_or_default().or(&metadata))
-        }))
+            Ok(declared.cloned().unwrap_or_default().or(&defaults))
+        };
+        Defaults(Arc::new(on_create), metadata)
     }
 
     /// `number` comes back if the reading is refused. `time` is `None` if it was out of range.
@@ -199,13 +203,22 @@ impl Ingester {
     /// Starts to store the readings so far. The future gives those that were refused, in order, once
     /// the others are on disk. After its error, which may pass, any of them may be stored or not.
     pub(crate) fn flush(&mut self) -> impl Future<Output = Result<Vec<Rejection>>> + use<> {
+        let cluster = self.api.cluster.clone().filter(|_| self.caller.shards().is_none());
+        let defaults = |&index: &usize| self.series[index].defaults.clone();
+        let split = cluster.map(|it| (it, self.touched.iter().map(defaults).collect()));
         let (batch, numbers) = self.take_batch();
         if batch.targets.len() > MANY_SERIES {
             Reuse::for_a_moment();
         }
-        let skipped = self.api.actor.put(&batch, self.caller.take_request_memory());
         let (api, caller, mut refused) =
             (self.api.clone(), self.caller.clone(), std::mem::take(&mut self.refused));
+        let memory = caller.take_request_memory();
+        let skipped = match split {
+            None => api.actor.put(&batch, memory).left_future(),
+            Some((cluster, defaults)) => SplitBatch::new(batch.clone(), defaults)
+                .store(api.clone(), cluster, caller.clone(), memory)
+                .right_future(),
+        };
         async move {
             refused.extend(skipped.await?.into_iter().map(|(at, error)| {
                 let (target, _) =
@@ -322,8 +335,12 @@ impl<S: Stream<Item = Result<IngestBatch>>> GatewayStream<S> {
                 self.request_count += 1;
             }
             // While one batch is under way the next grows, since a larger one costs less a reading.
-            let least =
-                [1, BUFFERED_READINGS].get(self.in_flight.len()).copied().unwrap_or(u64::MAX);
+            // In a cluster it also has to wait, or it could reach another node first.
+            let least = match self.in_flight.len() {
+                0 => 1,
+                1 if self.ingester.api.cluster.is_none() => BUFFERED_READINGS,
+                _ => u64::MAX,
+            };
             if self.reading_count - self.flushed_count < least {
                 break;
             }

@@ -4,7 +4,9 @@
 mod assessment;
 mod auth;
 mod caller;
+mod cluster;
 mod counts;
+mod forward;
 mod ingest;
 mod observe;
 mod series;
@@ -16,6 +18,7 @@ use std::sync::Arc;
 pub(crate) use assessment::EncodedLen;
 pub(crate) use auth::{Authenticator, Principal};
 pub(crate) use caller::Caller;
+pub(crate) use cluster::{Cluster, Hop, Peers};
 pub(crate) use counts::Readings;
 pub(crate) use ingest::{Defaults, Ingester};
 pub(crate) use tokens::TokenFile;
@@ -27,6 +30,8 @@ use crate::{actor::Handle, budget::Budget, metrics::Metrics, model::Reason};
 #[derive(Clone)]
 pub(crate) struct Api {
     actor: Handle,
+    /// `None` on a server that owns every series.
+    cluster: Option<Cluster>,
     pub(crate) auth: Arc<Authenticator>,
     pub(crate) metrics: Arc<Metrics>,
 }
@@ -40,7 +45,13 @@ impl Api {
         max_new_series: usize,
         stopping: CancellationToken,
     ) -> Self {
-        Self { actor, auth: Authenticator::new(budget, max_new_series, stopping).into(), metrics }
+        let auth = Authenticator::new(budget, max_new_series, stopping).into();
+        Self { actor, cluster: None, auth, metrics }
+    }
+
+    /// Calls about many series then reach those of the other nodes too.
+    pub(crate) fn in_cluster(self, cluster: Cluster) -> Self {
+        Self { cluster: Some(cluster), ..self }
     }
 
     /// Counts and logs a refusal. `token` is the name of the caller's token, if it has a known one.

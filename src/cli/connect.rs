@@ -13,6 +13,8 @@ pub(super) const DEFAULT_ADDRESS: &str = "127.0.0.1:50051";
 pub(super) struct ServerFlags {
     /// A running service: http://HOST:PORT, or https://HOST:PORT for TLS
     ///
+    /// Several nodes of one cluster may be given, with commas between them.
+    ///
     /// Without it, a command on files starts a service inside the process, and a command on stored
     /// series uses 127.0.0.1:50051.
     #[arg(long, global = true, value_name = "URL", env = "EXCEED_SERVER")]

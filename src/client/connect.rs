@@ -14,7 +14,9 @@ use tonic::{
     service::{Interceptor, interceptor::InterceptedService},
     transport::{Channel, ClientTlsConfig, Endpoint},
 };
+use tower::util::Either;
 
+use super::failover::Failover;
 use crate::{
     model::{Error, Reason, Result, limits, quoted},
     trust::CaFileVerifier,
@@ -25,7 +27,7 @@ use crate::{
 /// replies are small.
 const CONNECTION_WINDOW: u32 = i32::MAX as u32;
 
-pub(super) type Transport = InterceptedService<Channel, Bearer>;
+pub(super) type Transport = InterceptedService<Either<Channel, Failover>, Bearer>;
 
 /// A client of one service. Clones share its connection.
 ///
@@ -60,6 +62,9 @@ impl Client {
     /// Starts to set up a client of the server at `url`: `http://HOST:PORT`, `https://HOST:PORT`
     /// for TLS, or just `HOST:PORT`.
     ///
+    /// For a cluster, give several nodes with commas between them. The client uses the first that it
+    /// can reach, and the next one after a call has failed with [`Reason::Unavailable`].
+    ///
     /// ```
     /// # #[tokio::main] async fn main() -> Result<(), exceed::Error> {
     /// let client = exceed::Client::builder("127.0.0.1:50051").token("0123456789abcdef").build()?;
@@ -80,7 +85,7 @@ impl Client {
             .initial_connection_window_size(CONNECTION_WINDOW)
             .max_frame_size(1 << 18)
             .connect_with_connector_lazy(connector);
-        Self { transport: InterceptedService::new(channel, Bearer(None)) }
+        Self { transport: InterceptedService::new(Either::Left(channel), Bearer(None)) }
     }
 
     pub(super) fn stub(&self) -> ExceedanceServiceClient<Transport> {
@@ -107,39 +112,53 @@ impl ClientBuilder {
     ///
     /// With [`Reason::InvalidSetup`] if the URL, the token or the certificate is malformed.
     pub fn build(self) -> Result<Client> {
-        let refusal = |message: String| Error::new(Reason::InvalidSetup, message);
-        let uri = parse_url(&self.url).ok_or_else(|| {
-            refusal(format!(
-                "expected a server such as http://127.0.0.1:50051, found {}",
-                quoted(&self.url)
-            ))
-        })?;
-        let secure = uri.scheme() == Some(&Scheme::HTTPS);
-        let endpoint = Endpoint::from(uri)
-            .connect_timeout(limits::GREETING)
-            .http2_keep_alive_interval(limits::KEEPALIVE)
-            .keep_alive_timeout(limits::KEEPALIVE)
-            .initial_connection_window_size(CONNECTION_WINDOW);
-        let endpoint = match (secure, self.ca_certificate) {
-            (true, Some(pem)) => {
-                let verifier = CaFileVerifier::from_pem(&pem)
-                    .map_err(|error| refusal(format!("cannot use the CA certificate: {error}")))?;
-                endpoint.tls_config_with_verifier(ClientTlsConfig::new(), Arc::new(verifier))
+        let endpoints = self.url.split(',').map(|url| endpoint(url.trim(), self.ca_certificate.as_deref()));
+        let channel = match &endpoints.collect::<Result<Vec<_>>>()?[..] {
+            [only] => Either::Left(only.connect_lazy()),
+            nodes => {
+                let impatient = |node: &Endpoint| {
+                    node.clone()
+                        .connect_timeout(limits::FAILOVER)
+                        .http2_keep_alive_interval(limits::FAILOVER / 2)
+                        .keep_alive_timeout(limits::FAILOVER)
+                };
+                Either::Right(Failover::new(nodes.iter().map(impatient).collect()))
             }
-            (true, None) => endpoint.tls_config(ClientTlsConfig::new().with_native_roots()),
-            (false, Some(_)) => {
-                return Err(refusal("a CA certificate needs an https:// server".into()));
-            }
-            (false, None) => Ok(endpoint),
         };
-        let endpoint = endpoint
-            .map_err(|error| refusal(format!("cannot set up TLS: {}", root_cause(&error))))?;
         let header = self.token.map(|token| format!("Bearer {}", token.trim()).parse());
         let mut header: Option<AsciiMetadataValue> =
-            header.transpose().map_err(|_| refusal("a token is one line of ASCII".into()))?;
+            header.transpose().map_err(|_| refusal("a token is one line of ASCII"))?;
         header.iter_mut().for_each(|header| header.set_sensitive(true));
-        Ok(Client { transport: InterceptedService::new(endpoint.connect_lazy(), Bearer(header)) })
+        Ok(Client { transport: InterceptedService::new(channel, Bearer(header)) })
     }
+}
+
+/// How to reach the server at `url`. Without `ca_certificate`, TLS trusts the system's authorities.
+pub(crate) fn endpoint(url: &str, ca_certificate: Option<&[u8]>) -> Result<Endpoint> {
+    let uri = parse_url(url).ok_or_else(|| {
+        refusal(format!("expected a server such as http://127.0.0.1:50051, found {}", quoted(url)))
+    })?;
+    let secure = uri.scheme() == Some(&Scheme::HTTPS);
+    let endpoint = Endpoint::from(uri)
+        .connect_timeout(limits::GREETING)
+        .http2_keep_alive_interval(limits::KEEPALIVE)
+        .keep_alive_timeout(limits::KEEPALIVE)
+        .initial_connection_window_size(CONNECTION_WINDOW);
+    let endpoint = match (secure, ca_certificate) {
+        (true, Some(pem)) => {
+            let verifier = CaFileVerifier::from_pem(pem)
+                .map_err(|error| refusal(format!("cannot use the CA certificate: {error}")))?;
+            endpoint.tls_config_with_verifier(ClientTlsConfig::new(), Arc::new(verifier))
+        }
+        (true, None) => endpoint.tls_config(ClientTlsConfig::new().with_native_roots()),
+        (false, Some(_)) => return Err(refusal("a CA certificate needs an https:// server")),
+        (false, None) => Ok(endpoint),
+    };
+    endpoint.map_err(|error| refusal(format!("cannot set up TLS: {}", root_cause(&error))))
+}
+
+fn refusal(message: impl Into<String>) -> Error {
+    Error::new(Reason::InvalidSetup, message)
 }
 
 fn parse_url(url: &str) -> Option<Uri> {

@@ -6,6 +6,7 @@ mod batch;
 mod catalog;
 mod connect;
 mod declared;
+mod failover;
 mod gateway;
 mod ingest;
 mod resume;
@@ -14,6 +15,7 @@ mod stream;
 mod verdicts;
 
 pub use batch::{Count, RangeQuery};
+pub(crate) use connect::endpoint;
 pub use connect::{Client, ClientBuilder};
 pub use declared::DeclaredSeries;
 pub use gateway::{Ack, Acks, Gateway, IngestOptions, RefusedReading};

@@ -139,8 +139,13 @@ fn header(bytes: &[u8]) -> Option<(bool, usize)> {
     Some((flag != 0, u32::from_be_bytes([a, b, c, d]) as usize))
 }
 
+/// The first message in `bytes`, without its header.
+pub(super) fn first_message(bytes: &[u8]) -> Option<&[u8]> {
+    bytes.get(HEADER_BYTES..HEADER_BYTES + header(bytes)?.1)
+}
+
 /// How many of `bytes`, from the first, are whole uncompressed messages.
-fn plain_messages_len(bytes: &[u8]) -> usize {
+pub(super) fn plain_messages_len(bytes: &[u8]) -> usize {
     let mut end = 0;
     while let Some((false, len)) = header(&bytes[end..])
         && HEADER_BYTES + len <= bytes.len() - end

@@ -89,7 +89,7 @@ fn list_bytes(message: &DescriptorProto, mut bytes: &[u8]) -> usize {
 }
 
 /// A field's number, and its content if it is length-delimited.
-fn next_field<'a>(bytes: &mut &'a [u8]) -> Option<(u32, &'a [u8])> {
+pub(super) fn next_field<'a>(bytes: &mut &'a [u8]) -> Option<(u32, &'a [u8])> {
     bytes.first()?;
     let (number, kind) = decode_key(bytes).ok()?;
     if kind != WireType::LengthDelimited {

@@ -4,10 +4,14 @@ mod assessment;
 mod body;
 mod estimate;
 mod layer;
+pub(crate) mod node;
 mod observe;
+mod peers;
+mod relay;
 
 use futures_util::{Stream, StreamExt, TryStreamExt, stream, stream::BoxStream};
 pub(crate) use layer::CallLayer;
+pub(crate) use peers::PeerPool;
 use tonic::{Request, Response, Status, Streaming, service::Routes};
 
 use crate::{

@@ -101,7 +101,7 @@ impl SeriesCache {
         self.bytes += ENTRY_BYTES + self.wanted.len();
         if !self.defaults.contains_key(field) {
             let metadata = Metadata { pollutant: pollutant_of(&name), ..Metadata::default() };
-            self.defaults.insert(field.into(), self.ingester.defaults(metadata));
+            self.defaults.insert(field.into(), self.ingester.defaults(metadata.into()));
             self.bytes += ENTRY_BYTES + field.len() + size_of::<Metadata>();
         }
         self.memory.try_grow_to(self.bytes.next_multiple_of(4 << 10))?;

@@ -25,6 +25,24 @@ pub(crate) struct IngestBatch {
     pub(crate) unreadable: Vec<(usize, Error)>,
 }
 
+/// One node's share of a batch that another node was sent.
+#[derive(Default)]
+pub(crate) struct ForwardedBatch {
+    /// Their readings follow one another in the two lists below.
+    pub(crate) series: Vec<ForwardedSeries>,
+    pub(crate) times: Vec<Time>,
+    pub(crate) readings: Vec<Reading>,
+}
+
+pub(crate) struct ForwardedSeries {
+    pub(crate) name: String,
+    pub(crate) metadata: Option<Arc<Metadata>>,
+    pub(crate) replace: bool,
+    /// For line protocol, what the series is created with where `metadata` is silent.
+    pub(crate) defaults: Option<Arc<Metadata>>,
+    pub(crate) reading_count: usize,
+}
+
 /// Says that the first `reading_count` readings of a stream are on disk, unless they were refused.
 pub(crate) struct IngestAck {
     pub(crate) reading_count: u64,

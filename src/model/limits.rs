@@ -70,6 +70,10 @@ pub(crate) const STALL: Duration = Duration::from_secs(30);
 pub(crate) const GREETING: Duration = Duration::from_secs(10);
 /// A quiet peer is pinged this often, and dropped if it takes this long to answer.
 pub(crate) const KEEPALIVE: Duration = Duration::from_secs(20);
+/// A call waits this long for a shard that has no owner.
+pub(crate) const TAKEOVER_WAIT: Duration = Duration::from_secs(5);
+/// A client of several nodes leaves one that takes this long to accept it, or to answer a ping.
+pub(crate) const FAILOVER: Duration = Duration::from_secs(2);
 /// A peer first gets the time to read what it was sent at this rate, up to [`LONGEST_DRAIN`].
 pub(crate) const SLOWEST_LINK_BYTES_PER_SECOND: u32 = 1_000;
 pub(crate) const LONGEST_DRAIN: Duration = Duration::from_mins(15);

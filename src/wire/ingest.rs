@@ -1,7 +1,7 @@
 //! The messages of a gateway's stream.
 
-use super::{encode_time, invalid, parse_metadata, parse_values, proto, time::each_time};
-use crate::model::{Declaration, IngestAck, IngestBatch, Reading, Rejection, Result, limits};
+use super::{encode_time, invalid, parse_metadata, parse_reason, parse_time, parse_values, proto, time::each_time};
+use crate::model::{Declaration, Error, IngestAck, IngestBatch, Reading, Rejection, Result, limits};
 
 /// Keeps a response well under the 4 MiB that stock clients take.
 const REFUSED_PER_MESSAGE: usize = 2_000;
@@ -51,4 +51,17 @@ pub(crate) fn encode_ingest_ack(ack: IngestAck) -> impl Iterator<Item = proto::I
             refused: rest.iter().take(REFUSED_PER_MESSAGE).map(encode).collect(),
         }
     })
+}
+
+pub(crate) fn parse_ingest_ack(response: proto::IngestResponse) -> Result<IngestAck> {
+    let parse = |refused: proto::RefusedReading| {
+        Ok(Rejection {
+            number: refused.reading_number as u64,
+            series: refused.series.into(),
+            time: refused.time.map(parse_time).transpose()?,
+            error: Error::new(parse_reason(&refused.reason), refused.message),
+        })
+    };
+    let refused = response.refused.into_iter().map(parse).collect::<Result<_>>()?;
+    Ok(IngestAck { reading_count: response.reading_count as u64, refused })
 }

@@ -6,6 +6,7 @@ pub(crate) mod assessment;
 mod batch;
 mod codec;
 mod ingest;
+mod node;
 mod observe;
 pub(crate) mod packed;
 mod series;
@@ -19,7 +20,8 @@ use std::io::Read;
 pub(crate) use batch::{parse_days, parse_queries, parse_ranges};
 pub(crate) use codec::{Codec, without_stalling};
 use flate2::read::MultiGzDecoder;
-pub(crate) use ingest::{encode_ingest_ack, parse_ingest};
+pub(crate) use ingest::{encode_ingest_ack, parse_ingest, parse_ingest_ack};
+pub(crate) use node::{encode_put, parse_put};
 pub(crate) use observe::{encode_burst, encode_reply, parse_append, parse_request};
 pub(crate) use series::{
     encode_metadata, encode_series, encode_slice, parse_metadata, parse_series, parse_slice,
