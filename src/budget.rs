@@ -6,10 +6,11 @@
 //! no client all of it.
 
 use std::sync::{
-    Arc, Mutex, MutexGuard,
+    Arc, Mutex, MutexGuard, OnceLock,
     atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
+use futures_util::future::BoxFuture;
 use tokio::{sync::Notify, time::timeout};
 
 use crate::model::{Error, Reason, Result, limits};
@@ -30,7 +31,11 @@ pub(crate) struct Budget {
     usage: Mutex<Usage>,
     released: Notify,
     replaced: AtomicUsize,
+    evict: OnceLock<Evict>,
 }
+
+/// Evicts series until they take at most so many bytes, as far as it can.
+type Evict = Box<dyn Fn(usize) -> BoxFuture<'static, ()> + Send + Sync>;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Usage {
@@ -50,6 +55,7 @@ impl Budget {
             usage: Mutex::default(),
             released: Notify::new(),
             replaced: AtomicUsize::new(0),
+            evict: OnceLock::new(),
         })
     }
 
@@ -59,6 +65,20 @@ impl Budget {
 
     pub(crate) fn series_limit(&self) -> usize {
         self.series_limit
+    }
+
+    /// What the series may take while some could be evicted. It leaves room for writes and calls.
+    pub(crate) fn cache_limit(&self) -> usize {
+        let beside_calls = (self.capacity / 8 * 7).saturating_sub(self.usage().retained);
+        beside_calls.min(self.series_limit / 16 * 15)
+    }
+
+    /// A request that cannot fit beside the series then has some of them evicted.
+    pub(crate) fn evict_with(
+        &self,
+        evict: impl Fn(usize) -> BoxFuture<'static, ()> + Send + Sync + 'static,
+    ) {
+        self.evict.set(Box::new(evict)).ok();
     }
 
     pub(crate) fn usage(&self) -> MutexGuard<'_, Usage> {
@@ -124,6 +144,12 @@ impl Account {
     pub(crate) async fn reserve(&self, class: MemoryClass, bytes: usize) -> Result<Reservation> {
         let mut reservation = self.empty(class);
         if !reservation.grow_if_available(bytes) {
+            let is_full = |error: Error| error.reason() == Reason::MemoryFull;
+            if let Some(evict) = self.budget().evict.get()
+                && self.check_possible(class, bytes).is_err_and(is_full)
+            {
+                evict(self.budget().cache_limit().saturating_sub(2 * bytes)).await;
+            }
             self.check_possible(class, bytes)?;
             let wait = async {
                 loop {

@@ -24,6 +24,8 @@ pub(crate) struct Metrics {
     pub(crate) queue_bytes: Gauge,
     pub(crate) streams: Gauge,
     pub(crate) connections: Gauge,
+    pub(crate) loads: Counter,
+    pub(crate) evictions: Counter,
     pub(crate) nodes: Gauge,
     pub(crate) shards: Gauge,
     pub(crate) takeovers: Counter,
@@ -43,6 +45,8 @@ impl Default for Metrics {
             queue_bytes: Gauge::default(),
             streams: Gauge::default(),
             connections: Gauge::default(),
+            loads: Counter::default(),
+            evictions: Counter::default(),
             nodes: Gauge::default(),
             shards: Gauge::default(),
             takeovers: Counter::default(),
@@ -91,7 +95,13 @@ impl Metrics {
             registry.register(name, help, gauge.clone());
         }
         registry.register("readings", "Readings stored or corrected", self.readings.clone());
-        registry.register("takeovers", "Shards taken from an earlier owner", self.takeovers.clone());
+        registry.register("loads", "Series read back from the store", self.loads.clone());
+        registry.register("evictions", "Series cut short in memory", self.evictions.clone());
+        registry.register(
+            "takeovers",
+            "Shards taken from an earlier owner",
+            self.takeovers.clone(),
+        );
         registry.register("rejoins", "Times that it gave up its shards", self.rejoins.clone());
         registry.register("refusals", "Refused calls, by reason", self.refusals.clone());
         registry.register("commit_seconds", "Time of a commit", self.commit_seconds.clone());

@@ -1,35 +1,38 @@
 //! What the actor is told, and how it responds.
 
-use std::{ops::Range, sync::Arc, thread};
+use std::{any::Any, ops::Range, sync::Arc};
 
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Catalog, put::QueuedPut};
+use super::{cache::Loaded, put::QueuedPut, task::ActorTask, write::StreamState};
 use crate::{
     budget::Reservation,
     metrics::GaugeGuard,
     model::{
-        Error, Metadata, Reading, Request, Result, SeriesId, SeriesName, SessionOptions, Time,
+        Error, Metadata, Reading, Record, Request, Result, SeriesId, SeriesName, SessionOptions,
+        Time,
     },
-    series::{Applied, Headroom, Replies, Series, Session},
+    series::{Applied, Headroom, Held, Replies, Session, Version},
 };
 
 pub(super) type Mailbox = mpsc::UnboundedSender<ActorCommand>;
 
 pub(super) enum ActorCommand {
-    /// Starts a stream. Without a name it has a private series, which grows the reservation.
-    Attach(StreamId, Option<SeriesName>, SessionOptions, Reservation),
+    Attach(StreamId, Box<StreamState>),
     Write(Write),
     Put(QueuedPut),
-    /// Reads the catalog. It must be quick.
-    Read(Box<dyn FnOnce(&Catalog) + Send>),
+    /// It must be quick.
+    Run(Box<dyn FnOnce(&mut ActorTask) + Send>),
     /// A long computation on data that it owns, or has a snapshot of.
     Compute(Box<dyn FnOnce() + Send>),
-    /// The pool is done with a batch, or panicked over it.
-    Applied(thread::Result<Box<WriteJob>>),
+    /// The pool is done with a batch.
+    Applied(Box<WriteJob>),
+    Loaded(Box<Loaded>),
+    /// Either of those has panicked.
+    Panicked(Box<dyn Any + Send>),
     Summarized(SeriesKey),
-    /// The commit is on disk or, with an error, certainly is not.
-    Committed(Result<()>),
+    /// The records are on disk, or the commit has failed in a way that the actor outlives.
+    Committed(Result<Vec<Record>>),
     /// The writer has closed the store or, with an error, does not know what is on disk.
     WriterEnded(Result<()>),
     Stop,
@@ -39,15 +42,25 @@ pub(super) enum ActorCommand {
 pub(super) enum Write {
     Batch(StreamId, Vec<Request>, Responder),
     /// A batch for a stored series that belongs to no stream.
-    Single(PutTarget, Vec<Request>, Responder),
+    Single(Arc<PutTarget>, Vec<Request>, Responder),
     Detach(StreamId),
     Delete(SeriesName, Responder),
+    /// Asks for the committed version. It takes its turn only if it needs a load.
+    Fetch(SeriesName, Need, oneshot::Sender<Result<Version>>),
+}
+
+/// How much of a series must be in memory.
+#[derive(Clone, Copy)]
+pub(super) enum Need {
+    Anything,
+    Since(Time),
+    Whole,
 }
 
 /// Timed readings for many stored series. Each series has its readings together in the two lists.
 #[derive(Default)]
 pub(crate) struct PutBatch {
-    pub(crate) targets: Vec<(PutTarget, Range<usize>)>,
+    pub(crate) targets: Vec<(Arc<PutTarget>, Range<usize>)>,
     pub(crate) times: Vec<Time>,
     pub(crate) readings: Vec<Reading>,
 }
@@ -88,13 +101,14 @@ pub(super) struct WriteJob {
     pub(super) key: SeriesKey,
     pub(super) stream: Option<StreamId>,
     pub(super) session: Session,
-    pub(super) series: Arc<Series>,
+    pub(super) held: Held,
     /// Of a stored series. One is drawn for a new series.
     pub(super) id: Option<SeriesId>,
-    /// The memory of the version that the job started from, or `None` if the series is new.
-    pub(super) base_bytes: Option<usize>,
-    /// How many rollbacks there had been, if that version was not committed.
+    pub(super) is_new: bool,
+    /// How many rollbacks there had been, if the version that it started from was not committed.
     pub(super) rollbacks: Option<u64>,
+    /// Of its shard.
+    pub(super) epoch: u64,
     pub(super) applied: Applied,
     pub(super) responder: Responder,
 }
@@ -105,15 +119,15 @@ impl WriteJob {
         key: SeriesKey,
         stream: Option<StreamId>,
         session: Session,
-        series: Arc<Series>,
+        held: Held,
         responder: Responder,
     ) -> Self {
-        let (id, base_bytes, rollbacks, applied) = Default::default();
-        Self { key, stream, session, series, id, base_bytes, rollbacks, applied, responder }
+        let (id, is_new, rollbacks, epoch, applied) = Default::default();
+        Self { key, stream, session, held, id, is_new, rollbacks, epoch, applied, responder }
     }
 
     pub(super) fn run(mut self, headroom: Headroom, requests: Vec<Request>) -> Self {
-        self.applied = self.session.apply(&mut self.series, self.id, headroom, requests);
+        self.applied = self.held.apply(&mut self.session, self.id, headroom, requests);
         self
     }
 }
@@ -125,7 +139,7 @@ pub(crate) struct BatchResult {
     /// The readings that were refused by themselves, each with its index in its burst or batch.
     pub(crate) skipped: Vec<(usize, Error)>,
     /// The parts of a [`PutBatch`] that have results of their own, since they could not be done at once.
-    pub(super) deferred: Vec<(Range<usize>, oneshot::Receiver<BatchResult>)>,
+    pub(super) parts: Vec<(Range<usize>, oneshot::Receiver<BatchResult>)>,
     pub(crate) error: Option<Error>,
     /// What was reserved for the requests, and now covers the replies.
     pub(crate) memory: Option<Reservation>,
@@ -137,7 +151,7 @@ impl BatchResult {
     pub(super) fn merge(
         &mut self,
         range: Range<usize>,
-        skipped: Vec<(usize, Error)>,
+        skipped: impl IntoIterator<Item = (usize, Error)>,
         error: Option<Error>,
     ) {
         match error.map(|error| error.without_item().without_request()) {
@@ -163,13 +177,16 @@ pub(super) struct Responder {
     pub(super) _queued: Option<GaugeGuard>,
     /// Counts the batches of one stream that the actor has not responded to.
     pub(super) in_flight: Option<Arc<()>>,
+    /// How often its batch has waited for memory.
+    pub(super) waits: u8,
 }
 
 impl Responder {
     /// For a part of the same requests, whose memory stays with this one.
     pub(super) fn for_part(&mut self) -> (Self, oneshot::Receiver<BatchResult>) {
         let (sender, receiver) = oneshot::channel();
-        (Self { sender, memory: self.memory.split(0), _queued: None, in_flight: None }, receiver)
+        let memory = self.memory.split(0);
+        (Self { sender, memory, _queued: None, in_flight: None, waits: 0 }, receiver)
     }
 
     /// The caller may have gone, which is no concern of the actor's.

@@ -1,7 +1,7 @@
-//! Group commit: the versions that are not on disk yet, and the responses that wait for them.
+//! Group commit: the writes that are not on disk yet, and the responses that wait for them.
 //!
 //! At most one group is being committed, and writes gather in the next meanwhile. Each write builds
-//! on the latest version. A commit that finds the disk full is undone by dropping both groups.
+//! on the latest version. A commit that is not stored is undone by dropping both groups.
 
 use std::sync::Arc;
 
@@ -14,8 +14,8 @@ use super::{
 };
 use crate::{
     metrics::Metrics,
-    model::{Error, Event, Record, Result, SeriesName},
-    series::Stored,
+    model::{Change, Error, Event, Reason, Record, SeriesId, SeriesName, Shard, ShardSet, Summary},
+    series::{Held, Version},
 };
 
 pub(super) struct CommitQueue {
@@ -30,13 +30,32 @@ pub(super) struct CommitQueue {
 #[derive(Default)]
 struct CommitGroup {
     /// `None` is a deletion.
-    versions: HashMap<SeriesName, Option<Stored>>,
+    versions: HashMap<SeriesName, Option<Version>>,
     records: Vec<Record>,
+    /// One for each record.
+    subjects: Vec<Subject>,
     waiters: Vec<Waiter>,
     /// Whether it holds more than deletions.
     has_changes: bool,
+    has_puts: bool,
     reading_count: u64,
     growth_bytes: isize,
+}
+
+/// The series of a record.
+pub(super) struct Subject {
+    pub(super) name: SeriesName,
+    /// No version has the record's change yet.
+    pub(super) is_deferred: bool,
+}
+
+/// The version that the next write builds on.
+#[derive(Clone, Copy)]
+pub(super) struct Latest<'a> {
+    pub(super) id: SeriesId,
+    /// `None` if nothing of it is in memory.
+    pub(super) held: Option<&'a Held>,
+    bytes: usize,
 }
 
 /// A response that is held back until a commit.
@@ -52,12 +71,20 @@ pub(super) enum Origin {
     Delete(SeriesName),
 }
 
-/// What a finished commit leaves for the actor to do.
-pub(super) enum CommitOutcome {
-    /// These series were deleted, and their memory is to be freed.
-    Committed(Vec<Stored>),
-    /// These streams are to end, and these deletions are to be tried again.
-    NotStored(Vec<StreamId>, Vec<(SeriesName, Responder)>),
+/// What a commit that was stored leaves for the actor to do.
+pub(super) struct Published {
+    pub(super) subjects: Vec<Subject>,
+    /// Their memory is to be freed.
+    pub(super) deleted: Vec<Held>,
+}
+
+/// The same for one that was not.
+#[derive(Default)]
+pub(super) struct RolledBack {
+    /// These are to end.
+    pub(super) streams: Vec<StreamId>,
+    /// These are to be tried again.
+    pub(super) deletions: Vec<(SeriesName, Responder)>,
 }
 
 impl CommitQueue {
@@ -66,55 +93,82 @@ impl CommitQueue {
         Self { committing, next, rollbacks: 0, disk_full: false, writer: Some(writer), metrics }
     }
 
-    /// How much more memory the latest versions take than the committed ones.
+    fn groups(&self) -> impl Iterator<Item = &CommitGroup> {
+        std::iter::once(&self.next).chain(&self.committing)
+    }
+
+    /// How much more memory the series take once all is committed.
     pub(super) fn growth_bytes(&self) -> isize {
-        self.next.growth_bytes + self.committing.as_ref().map_or(0, |group| group.growth_bytes)
+        self.groups().map(|group| group.growth_bytes).sum()
     }
 
     pub(super) fn rollbacks(&self) -> u64 {
         self.rollbacks
     }
 
-    /// The version that the next write builds on. `None` means that the series does not exist.
+    /// `None` means that the series does not exist. It must have no deferred change.
     pub(super) fn latest<'a>(
         &'a self,
         catalog: &'a Catalog,
         name: &SeriesName,
-    ) -> Option<&'a Stored> {
-        self.uncommitted(name).map_or_else(|| catalog.get(name), Option::as_ref)
+    ) -> Option<Latest<'a>> {
+        match self.uncommitted(name) {
+            Some(version) => version.as_ref().map(|it| Latest {
+                id: it.id,
+                held: Some(&it.held),
+                bytes: it.bytes(),
+            }),
+            None => {
+                catalog.get(name).map(|it| Latest { id: it.id, held: it.held(), bytes: it.bytes() })
+            }
+        }
     }
 
+    /// Whether the catalog has the latest version, deferred changes aside.
     pub(super) fn is_committed(&self, name: &SeriesName) -> bool {
         self.uncommitted(name).is_none()
     }
 
-    fn uncommitted(&self, name: &SeriesName) -> Option<&Option<Stored>> {
-        self.next.versions.get(name).or_else(|| self.committing.as_ref()?.versions.get(name))
+    fn uncommitted(&self, name: &SeriesName) -> Option<&Option<Version>> {
+        self.groups().find_map(|group| group.versions.get(name))
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.groups().all(|group| group.subjects.is_empty())
     }
 
     pub(super) fn is_idle(&self) -> bool {
         self.committing.is_none()
     }
 
-    /// Makes `version` the latest, in place of one that took `replaced_bytes`.
+    pub(super) fn has_puts(&self) -> bool {
+        self.groups().any(|group| group.has_puts)
+    }
+
+    pub(super) fn has_writes_to(&self, shards: ShardSet) -> bool {
+        let mut subjects = self.groups().flat_map(|group| &group.subjects);
+        subjects.any(|subject| shards.contains(Shard::of(&subject.name)))
+    }
+
+    /// Makes `version` the latest or, with `None`, deletes the series.
     pub(super) fn push(
         &mut self,
+        catalog: &Catalog,
         name: SeriesName,
-        version: Option<Stored>,
-        replaced_bytes: usize,
+        version: Option<Version>,
         records: impl IntoIterator<Item = Record>,
     ) {
-        let group = &mut self.next;
-        group.growth_bytes +=
-            version.as_ref().map_or(0, Stored::bytes) as isize - replaced_bytes as isize;
-        group.versions.insert(name, version);
-        for record in records {
-            if let Event::Changed(change) = &record.event {
-                group.has_changes = true;
-                group.reading_count += change.readings().len() as u64;
-            }
-            group.records.push(record);
-        }
+        let replaced_bytes = self.latest(catalog, &name).map_or(0, |latest| latest.bytes);
+        self.next.growth_bytes +=
+            version.as_ref().map_or(0, Version::bytes) as isize - replaced_bytes as isize;
+        records.into_iter().for_each(|record| self.next.log(&name, record, false));
+        self.next.versions.insert(name, version);
+    }
+
+    /// Logs a change that is made only once it is on disk.
+    pub(super) fn defer(&mut self, name: &SeriesName, series: SeriesId, change: Change) {
+        self.next.growth_bytes += Held::growth_bytes(change.readings().len()) as isize;
+        self.next.log(name, Record { series, event: Event::Changed(change) }, true);
     }
 
     /// Responds once the latest version of the series is on disk, which may be now.
@@ -126,15 +180,13 @@ impl CommitQueue {
         }
     }
 
-    /// Responds once all the writes so far are on disk, which may be now.
-    pub(super) fn respond_when_all_committed(&mut self, waiter: Waiter) {
-        match Some(&mut self.next)
-            .filter(|next| !next.records.is_empty())
-            .or(self.committing.as_mut())
-        {
-            Some(group) => group.waiters.push(waiter),
-            None => waiter.responder.send(waiter.result),
+    /// Responds to puts once the next group is on disk, or now if that is empty.
+    pub(super) fn respond_to_puts(&mut self, waiters: Vec<Waiter>) {
+        if self.next.records.is_empty() {
+            return waiters.into_iter().for_each(|waiter| waiter.responder.send(waiter.result));
         }
+        self.next.has_puts = true;
+        self.next.waiters.extend(waiters);
     }
 
     /// Hands the next group to the writer, unless that is busy.
@@ -147,6 +199,13 @@ impl CommitQueue {
         }
     }
 
+    /// A shared store must be told after each commit, and before the next.
+    pub(super) fn note_summaries(&self, summaries: Vec<Summary>) {
+        if let Some(writer) = &self.writer {
+            writer.note_summaries(summaries);
+        }
+    }
+
     /// Lets the writer end, if nothing is left to commit.
     pub(super) fn close_if_idle(&mut self) {
         if self.committing.is_none() {
@@ -154,58 +213,72 @@ impl CommitQueue {
         }
     }
 
-    pub(super) fn finish_commit(
-        &mut self,
-        result: Result<()>,
-        catalog: &mut Catalog,
-    ) -> CommitOutcome {
-        let group = self.committing.take().expect("the writer answers only when it is asked");
-        match (result.is_err(), std::mem::replace(&mut self.disk_full, result.is_err())) {
+    fn finish(&mut self, is_disk_full: bool) -> CommitGroup {
+        match (is_disk_full, std::mem::replace(&mut self.disk_full, is_disk_full)) {
             (true, false) => {
                 tracing::error!("the disk is full: writes are refused until there is space")
             }
             (false, true) => tracing::info!("there is space on the disk again"),
             _ => {}
         }
-        match result {
-            Ok(()) => self.publish(group, catalog),
-            Err(error) => self.roll_back(group, &error),
-        }
+        self.committing.take().expect("the writer answers only when it is asked")
     }
 
-    fn publish(&mut self, group: CommitGroup, catalog: &mut Catalog) -> CommitOutcome {
-        // The writer starts on the next commit while the responses to this one go out.
-        self.start_commit();
+    /// With `goes_on`, the writer starts on the next commit while the responses to this one go out.
+    pub(super) fn publish(&mut self, catalog: &mut Catalog, goes_on: bool) -> Published {
+        let group = self.finish(false);
+        if goes_on {
+            self.start_commit();
+        }
         let mut deleted = Vec::new();
         for (name, version) in group.versions {
-            let is_deleted = version.is_none();
-            deleted.extend(catalog.install(name, version).filter(|_| is_deleted));
+            match version {
+                Some(version) => drop(catalog.install(version)),
+                None => deleted.extend(catalog.remove(&name)),
+            }
         }
         self.metrics.series.set(catalog.len() as i64);
         self.metrics.readings.inc_by(group.reading_count);
         group.waiters.into_iter().for_each(|waiter| waiter.responder.send(waiter.result));
-        CommitOutcome::Committed(deleted)
+        Published { subjects: group.subjects, deleted }
     }
 
     /// The store has room for deletions even on a full disk, so one fails only in a commit of
     /// nothing else.
-    fn roll_back(&mut self, failed: CommitGroup, error: &Error) -> CommitOutcome {
+    pub(super) fn roll_back(&mut self, catalog: &mut Catalog, error: &Error) -> RolledBack {
+        let is_disk_full = error.reason() == Reason::DiskFull;
+        let (failed, mut left) = (self.finish(is_disk_full), RolledBack::default());
         self.rollbacks += 1;
-        let (mut streams, mut retries) = (Vec::new(), Vec::new());
         for (may_retry, group) in
             [(failed.has_changes, failed), (true, std::mem::take(&mut self.next))]
         {
+            for subject in group.subjects {
+                catalog.get_mut(&subject.name).into_iter().for_each(|it| it.has_deferred = false);
+            }
             for Waiter { origin, responder, .. } in group.waiters {
                 match origin {
-                    Origin::Delete(name) if may_retry => retries.push((name, responder)),
+                    Origin::Delete(name) if may_retry && is_disk_full => {
+                        left.deletions.push((name, responder));
+                    }
                     Origin::Delete(_) => responder.send(error.clone().into()),
                     Origin::Batch(stream) => {
-                        streams.extend(stream);
+                        left.streams.extend(stream);
                         responder.send(error.clone().into());
                     }
                 }
             }
         }
-        CommitOutcome::NotStored(streams, retries)
+        left
+    }
+}
+
+impl CommitGroup {
+    fn log(&mut self, name: &SeriesName, record: Record, is_deferred: bool) {
+        if let Event::Changed(change) = &record.event {
+            self.has_changes = true;
+            self.reading_count += change.readings().len() as u64;
+        }
+        self.records.push(record);
+        self.subjects.push(Subject { name: name.clone(), is_deferred });
     }
 }

@@ -5,21 +5,29 @@ use std::sync::{
     atomic::{AtomicU64, Ordering},
 };
 
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 
 use super::{
-    Catalog,
+    Touched, cache,
     command::{
-        ActorCommand, BatchResult, Mailbox, PutBatch, PutTarget, Responder, StreamId, Write,
+        ActorCommand, BatchResult, Mailbox, Need, PutBatch, PutTarget, Responder, SeriesKey,
+        StreamId, Write,
     },
+    ownership::Release,
     put::QueuedPut,
     scheduler::INLINE_ITEMS,
+    task::ActorTask,
+    write::StreamState,
 };
 use crate::{
     budget::{Account, MemoryClass, Reservation},
     metrics::{GaugeGuard, Metrics},
-    model::{Error, Pattern, Reason, Request, Result, SeriesName, SessionOptions},
-    series::Stored,
+    model::{
+        Error, Pattern, Reason, Request, Result, SeriesName, SessionOptions, Shard, ShardSet,
+        Summary, Time,
+    },
+    series::{Excerpt, Stored, Version},
+    store::{Lease, Listed, Loader, ShardOwner},
 };
 
 /// Cheap to clone.
@@ -59,7 +67,9 @@ impl Handle {
     ) -> StreamHandle {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let id = StreamId(NEXT_ID.fetch_add(1, Ordering::Relaxed));
-        self.send(ActorCommand::Attach(id, series, options, account.empty(MemoryClass::Retained)));
+        let key = series.map_or(SeriesKey::Private(id), SeriesKey::Stored);
+        let stream = StreamState::new(key, options, account.empty(MemoryClass::Retained));
+        self.send(ActorCommand::Attach(id, stream.into()));
         StreamHandle { id, actor: self.clone() }
     }
 
@@ -72,7 +82,7 @@ impl Handle {
         memory: Reservation,
     ) -> BatchResult {
         let (sender, receiver) = oneshot::channel();
-        let target = PutTarget { name, options, on_create: None };
+        let target = Arc::new(PutTarget { name, options, on_create: None });
         self.send(ActorCommand::Write(Write::Single(
             target,
             requests,
@@ -107,7 +117,7 @@ impl Handle {
             let mut skipped = Vec::new();
             for receiver in receivers {
                 let mut result = BatchResult::receive(receiver).await;
-                for (range, receiver) in std::mem::take(&mut result.deferred) {
+                for (range, receiver) in std::mem::take(&mut result.parts) {
                     let part = BatchResult::receive(receiver).await;
                     result.merge(range, part.skipped, part.error);
                 }
@@ -127,28 +137,130 @@ impl Handle {
 
     /// The committed version of a series.
     pub(crate) async fn snapshot(&self, name: SeriesName) -> Result<Stored> {
-        self.read(move |catalog| catalog.snapshot(&name)).await?
+        Ok(self.fetch(name, Need::Whole).await?.whole().expect("it was asked for"))
     }
 
-    /// The committed versions of several series, as of one moment.
-    pub(crate) async fn snapshots(&self, names: Vec<SeriesName>) -> Result<Vec<Stored>> {
-        self.read(move |catalog| names.iter().map(|name| catalog.snapshot(name)).collect()).await?
+    /// The same, but perhaps only from `from` on, which may spare a load.
+    pub(crate) async fn snapshot_since(&self, name: SeriesName, from: Time) -> Result<Excerpt> {
+        Ok(self.fetch(name, Need::Since(from)).await?.excerpt())
     }
 
-    /// The committed version of every series, as of one moment.
-    pub(crate) async fn everything(&self) -> Result<Vec<Stored>> {
-        self.read(|catalog| catalog.iter().cloned().collect()).await
+    /// As [`Self::snapshot_since`] for each, with `None` where that would take a load. Without a
+    /// time, it is the whole series.
+    pub(crate) async fn in_memory(
+        &self,
+        wanted: Vec<(SeriesName, Option<Time>)>,
+    ) -> Result<Vec<Option<Result<Excerpt>>>> {
+        self.run(|task| {
+            let each = wanted.into_iter().map(|(name, from)| {
+                let version = task.committed(&name, from.map_or(Need::Whole, Need::Since))?;
+                Some(version.map(Version::excerpt))
+            });
+            each.collect()
+        })
+        .await
     }
 
-    /// As [`Catalog::page`].
+    /// It takes a load only if the series was written to just before its shard was taken over.
+    pub(crate) async fn summary(&self, name: SeriesName) -> Result<Summary> {
+        let known = self.run({
+            let name = name.clone();
+            move |task| {
+                task.ownership.check(&name).ok().and(task.catalog.get(&name)?.summary(&name))
+            }
+        });
+        if let Some(summary) = known.await? {
+            return Ok(summary);
+        }
+        let Version { name, id, held } = self.fetch(name, Need::Anything).await?;
+        Ok(held.summary(&name, id))
+    }
+
+    async fn fetch(&self, name: SeriesName, need: Need) -> Result<Version> {
+        let (sender, receiver) = oneshot::channel();
+        self.send(ActorCommand::Write(Write::Fetch(name, need, sender)));
+        receiver.await.map_err(|_| Error::stopping())?
+    }
+
+    /// Reads a series of another node's shard from the store. It has every acknowledged reading.
+    pub(crate) async fn load_foreign(&self, name: SeriesName) -> Result<Stored> {
+        let loader = self.loader().await?;
+        self.metrics.loads.inc();
+        let load = tokio::task::spawn_blocking(move || cache::load(&*loader, &name, None));
+        load.await.map_err(|_| Error::new(Reason::Internal, "the load failed"))?
+    }
+
+    /// For a store from which series can be missing in memory.
+    pub(crate) async fn loader(&self) -> Result<Arc<dyn Loader>> {
+        self.run(|task| task.loads.loader.clone().expect("the store can be read")).await
+    }
+
+    /// The committed version of every series, as of one moment. `None` if they are not all in
+    /// memory, or take so much of it that some may soon be evicted.
+    pub(crate) async fn everything(&self) -> Result<Option<Vec<Stored>>> {
+        self.run(|task| {
+            let is_tight = task.catalog.bytes() > task.budget.cache_limit() / 4 * 3;
+            if task.ownership.is_shared() || (is_tight && task.loads.loader.is_some()) {
+                return None;
+            }
+            task.catalog.iter().map(|(name, entry)| entry.version(name)?.whole()).collect()
+        })
+        .await
+    }
+
+    /// Up to `size` of the series after `after` that match and are `allowed`, and the name to go on
+    /// after if there may be more. It fails unless the actor answers for all of `shards`.
     pub(crate) async fn page(
         &self,
+        shards: ShardSet,
         pattern: Pattern,
         allowed: impl Fn(&SeriesName) -> bool + Send + 'static,
         after: Option<SeriesName>,
         size: usize,
-    ) -> Result<(Vec<Stored>, Option<SeriesName>)> {
-        self.read(move |catalog| catalog.page(&pattern, allowed, after.as_ref(), size)).await
+    ) -> Result<(Vec<Summary>, Option<SeriesName>)> {
+        let page = self.run(move |task| {
+            task.ownership.check_all(shards)?;
+            let allowed = |name: &SeriesName| shards.has_series(name) && allowed(name);
+            let (names, next) = task.catalog.page(&pattern, allowed, after.as_ref(), size);
+            let summary =
+                |name| task.catalog.get(&name).and_then(|it| it.summary(&name)).ok_or(name);
+            Ok::<_, Error>((Vec::from_iter(names.into_iter().map(summary)), next))
+        });
+        let (known, next) = page.await??;
+        let mut page = Vec::with_capacity(known.len());
+        for known in known {
+            page.extend(match known {
+                Ok(summary) => Some(summary),
+                Err(name) => Error::unless_not_found(self.summary(name).await)?,
+            });
+        }
+        Ok((page, next))
+    }
+
+    /// Fails unless the actor answers for all of `shards`. Once it returns, every listener has been
+    /// sent what was acknowledged before it was called.
+    pub(crate) async fn check_shards(&self, shards: ShardSet) -> Result<()> {
+        self.run(move |task| task.ownership.check_all(shards)).await?
+    }
+
+    /// First names every series, and then those that each commit touches.
+    pub(crate) fn listen(&self) -> mpsc::UnboundedReceiver<Touched> {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        self.send(ActorCommand::Run(Box::new(|task| {
+            let all = task.catalog.iter().map(|(name, _)| (name.clone(), super::ALL_STAMPS));
+            sender.send(all.collect()).ok();
+            task.listeners.add(sender);
+        })));
+        receiver
+    }
+
+    pub(super) fn evict_to(&self, most_bytes: usize) -> impl Future<Output = ()> + use<> {
+        let actor = self.clone();
+        let evict = move |task: &mut ActorTask| {
+            task.evict_to(most_bytes);
+            task.update_budget();
+        };
+        async move { actor.run(evict).await.unwrap_or(()) }
     }
 
     /// Whether [`Self::compute`] would do a job of this size at once.
@@ -185,18 +297,30 @@ impl Handle {
         }
     }
 
-    async fn read<T: Send + 'static>(
+    async fn run<T: Send + 'static>(
         &self,
-        read: impl FnOnce(&Catalog) -> T + Send + 'static,
+        run: impl FnOnce(&mut ActorTask) -> T + Send + 'static,
     ) -> Result<T> {
         let (sender, receiver) = oneshot::channel();
-        self.send(ActorCommand::Read(Box::new(move |catalog| drop(sender.send(read(catalog))))));
+        self.send(ActorCommand::Run(Box::new(move |task| drop(sender.send(run(task))))));
         receiver.await.map_err(|_| Error::stopping())
     }
 
     fn responder(&self, memory: Reservation, sender: oneshot::Sender<BatchResult>) -> Responder {
         let _queued = Some(GaugeGuard::new(&self.metrics.queue_bytes, memory.bytes()));
-        Responder { sender, memory, _queued, in_flight: None }
+        Responder { sender, memory, _queued, in_flight: None, waits: 0 }
+    }
+}
+
+impl ShardOwner for Handle {
+    fn gain(&self, shard: Shard, series: Result<Vec<Listed>>, lease: Arc<Lease>) {
+        self.send(ActorCommand::Run(Box::new(move |task| task.gain(shard, series, lease))));
+    }
+
+    fn release(&self, shards: ShardSet) {
+        let (sender, receiver) = oneshot::channel();
+        self.send(ActorCommand::Run(Box::new(move |task| task.release(Release(shards, sender)))));
+        receiver.blocking_recv().ok();
     }
 }
 

@@ -1,8 +1,9 @@
 //! Batches of timed readings for many series.
 //!
 //! Making a new version of a series costs far more than adding a few readings to it. So these
-//! batches wait until the commit under way is done, and all that they have for one series is then
-//! applied together.
+//! batches wait until the ones before them are on disk, and all that they have for one series is
+//! then checked together. The changes are deferred: they are logged and acknowledged first, and
+//! then made to the committed version in place.
 
 use std::{ops::Range, sync::Arc};
 
@@ -14,12 +15,12 @@ use super::{
     task::ActorTask,
 };
 use crate::{
-    model::{Burst, Place, Reading, Request, Time},
-    series::{Applied, Headroom, Session},
+    model::{Burst, Error, Place, Reading, Request, Result, Time},
+    series::Held,
 };
 
 /// The actor turns to other commands after applying readings to about this many series.
-const TARGETS_AT_ONCE: usize = 8_192;
+const TARGETS_AT_ONCE: usize = 16_384;
 
 /// Some of the targets of a batch.
 pub(super) struct QueuedPut {
@@ -33,7 +34,7 @@ struct PutPart<'a> {
     /// Parts with the same number are applied together.
     group: usize,
     put: usize,
-    target: &'a PutTarget,
+    target: &'a Arc<PutTarget>,
     range: Range<usize>,
 }
 
@@ -55,64 +56,74 @@ impl ActorTask {
                 times.extend_from_slice(&batches[*put].0.times[range.clone()]);
                 readings.extend_from_slice(&batches[*put].0.readings[range.clone()]);
             }
-            let applied = self.put_quickly(parts[0].target, &times, &readings, &mut free_bytes);
+            let deferred = self.defer(parts[0].target, &times, &readings, &mut free_bytes);
             let mut start = 0;
             for PutPart { put, target, range, .. } in parts {
                 let (Waiter { responder, result, .. }, own) =
                     (&mut waiters[*put], start..start + range.len());
                 start = own.end;
-                if let Some(Applied { skipped, error, .. }) = &applied {
-                    let skipped = skipped.iter().filter(|(at, _)| own.contains(at));
-                    let skipped = skipped.map(|(at, error)| (at - own.start, error.clone()));
-                    result.merge(range.clone(), skipped.collect(), error.clone());
-                    continue;
+                match &deferred {
+                    Some(Ok(skipped)) => {
+                        let skipped = skipped.iter().filter(|(at, _)| own.contains(at));
+                        let skipped = skipped.map(|(at, error)| (at - own.start, error.clone()));
+                        result.merge(range.clone(), skipped, None);
+                    }
+                    Some(Err(error)) => result.merge(range.clone(), [], Some(error.clone())),
+                    None => {
+                        let (place, readings) =
+                            (Place::At(times[own.clone()].into()), readings[own].into());
+                        let burst = Burst { readings, place, ..Burst::default() };
+                        let (responder, receiver) = responder.for_part();
+                        result.parts.push((range.clone(), receiver));
+                        let requests = vec![Request::Burst(burst.into())];
+                        self.write(Write::Single(Arc::clone(target), requests, responder));
+                        free_bytes = self.update_budget();
+                    }
                 }
-                let (place, readings) =
-                    (Place::At(times[own.clone()].into()), readings[own].into());
-                let requests =
-                    vec![Request::Burst(Burst { readings, place, ..Burst::default() }.into())];
-                let (responder, receiver) = responder.for_part();
-                result.deferred.push((range.clone(), receiver));
-                self.write(Write::Single((*target).clone(), requests, responder));
-                free_bytes = self.update_budget();
             }
         }
-        waiters.into_iter().for_each(|waiter| self.commits.respond_when_all_committed(waiter));
+        self.commits.respond_to_puts(waiters);
     }
 
-    /// `None` if the series is new, blocked or slow to change, and so needs a write of its own.
-    fn put_quickly(
+    /// Gives the readings that are skipped. `None` if the series needs a write of its own: it is
+    /// new, has another write under way, is slow to change, or lacks memory or earlier readings.
+    fn defer(
         &mut self,
-        target: &PutTarget,
+        PutTarget { name, options, .. }: &PutTarget,
         times: &[Time],
         readings: &[Reading],
         free_bytes: &mut usize,
-    ) -> Option<Applied> {
-        let latest = self.commits.latest(&self.catalog, &target.name)?;
-        if self.scheduler.is_blocked(&target.name) || Session::is_slow_put(&latest.series, times) {
+    ) -> Option<Result<Vec<(usize, Error)>>> {
+        let left_bytes = free_bytes.checked_sub(Held::growth_bytes(readings.len()))?;
+        if self.is_busy(name) || self.ownership.check(name).is_err() {
             return None;
         }
-        let (mut version, base_bytes) = (latest.clone(), latest.bytes());
-        let headroom = Headroom { series_bytes: version.series.heap_bytes() + *free_bytes };
-        let mut session = Session::new(target.options.clone());
-        let mut applied = session.put(&mut version.series, version.id, headroom, times, readings);
-        if !applied.changes.is_empty() {
-            *free_bytes = (*free_bytes + base_bytes).saturating_sub(version.bytes());
-            self.push(version, Some(base_bytes), std::mem::take(&mut applied.changes));
-        }
-        Some(applied)
+        let entry = self.catalog.get_mut(name).filter(|entry| !entry.has_deferred)?;
+        let most_bytes = self.budget.series_limit();
+        let held = entry.held().filter(|held| held.takes_quickly(times, most_bytes))?;
+        let mut skipped = Vec::new();
+        let changes = held.plan_put(options, times, readings, &mut skipped);
+        Some(changes.map(|changes| {
+            for change in changes.into_iter().flatten() {
+                self.commits.defer(name, entry.id, change);
+                (entry.has_deferred, *free_bytes) = (true, left_bytes);
+            }
+            skipped
+        }))
     }
 }
 
 /// Neighbours among a series' parts share a group if they are written in the same way. The order
 /// of each series' parts is kept.
 fn grouped(batches: &[(Arc<PutBatch>, Range<usize>)], count: usize) -> Vec<PutPart<'_>> {
-    let (mut parts, mut last) =
-        (Vec::<PutPart<'_>>::with_capacity(count), HashMap::with_capacity(count));
+    let is_one_batch = batches.iter().all(|(batch, _)| Arc::ptr_eq(batch, &batches[0].0));
+    let mut parts = Vec::<PutPart<'_>>::with_capacity(count);
+    let mut last = (!is_one_batch).then(|| HashMap::with_capacity(count));
     for (put, (batch, targets)) in batches.iter().enumerate() {
         for (target, range) in &batch.targets[targets.clone()] {
-            let before = last.insert(&target.name, parts.len()).map(|at| &parts[at]);
-            let before = before.filter(|before| before.target.options == target.options);
+            let before = last.as_mut().and_then(|last| last.insert(&target.name, parts.len()));
+            let before =
+                before.map(|at| &parts[at]).filter(|it| it.target.options == target.options);
             let group = before.map_or(parts.len(), |before| before.group);
             parts.push(PutPart { group, put, target, range: range.clone() });
         }

@@ -12,7 +12,7 @@ use tokio::sync::Semaphore;
 use super::command::{ActorCommand, Mailbox, SeriesKey, Write, WriteJob};
 use crate::{
     model::{Request, SeriesName},
-    series::{Headroom, Series, Session},
+    series::{Headroom, Held},
 };
 
 /// A computation on up to this many readings and queries is done at once, by the task that asks.
@@ -25,7 +25,7 @@ pub(super) struct Scheduler {
     queries: Pool,
     writes: Pool,
     background: Pool,
-    /// The series whose next version the pool is working out, with the writes that wait for it.
+    /// The series that wait for the pool, a load or a commit, each with its waiting writes.
     blocked: HashMap<SeriesKey, VecDeque<Write>>,
     summarizing: HashSet<SeriesKey>,
     mailbox: Mailbox,
@@ -47,13 +47,9 @@ impl Scheduler {
     }
 
     /// Gives `write` back if it may run now. Otherwise it waits until [`Self::unblock`].
-    pub(super) fn admit(
-        &mut self,
-        write: Write,
-        key: impl FnOnce(&Write) -> SeriesKey,
-    ) -> Option<Write> {
+    pub(super) fn admit(&mut self, write: Write, key: &SeriesKey) -> Option<Write> {
         if !self.blocked.is_empty()
-            && let Some(waiting) = self.blocked.get_mut(&key(&write))
+            && let Some(waiting) = self.blocked.get_mut(key)
         {
             waiting.push_back(write);
             return None;
@@ -69,15 +65,32 @@ impl Scheduler {
         headroom: Headroom,
         requests: Vec<Request>,
     ) -> Option<WriteJob> {
-        if !Session::is_slow(&job.series, &requests) {
+        if !job.held.is_slow(&requests) {
             return Some(job.run(headroom, requests));
         }
         self.blocked.insert(job.key.clone(), VecDeque::new());
-        let (mailbox, run) = (self.mailbox.clone(), move || Box::new(job.run(headroom, requests)));
-        self.writes.spawn(move || {
-            mailbox.send(ActorCommand::Applied(panic::catch_unwind(AssertUnwindSafe(run)))).ok();
-        });
+        self.writes.spawn(
+            self.reported(move || ActorCommand::Applied(job.run(headroom, requests).into())),
+        );
         None
+    }
+
+    /// Makes `write` wait, and all that come after it.
+    pub(super) fn block(&mut self, key: SeriesKey, write: Write) {
+        self.blocked.insert(key, [write].into());
+    }
+
+    /// The caller limits how many run.
+    pub(super) fn load(&self, load: impl FnOnce() -> ActorCommand + Send + 'static) {
+        tokio::task::spawn_blocking(self.reported(load));
+    }
+
+    fn reported<F: FnOnce() -> ActorCommand>(&self, job: F) -> impl FnOnce() + use<F> {
+        let mailbox = self.mailbox.clone();
+        move || {
+            let command = panic::catch_unwind(AssertUnwindSafe(job));
+            mailbox.send(command.unwrap_or_else(ActorCommand::Panicked)).ok();
+        }
     }
 
     /// The writes that waited for the series, in order.
@@ -87,11 +100,13 @@ impl Scheduler {
 
     /// Has the summaries that a series lacks built in the background. [`ActorCommand::Summarized`]
     /// tells when that is done.
-    pub(super) fn summarize(&mut self, key: &SeriesKey, series: &Arc<Series>) {
-        if series.lacks_summaries() && self.summarizing.insert(key.clone()) {
-            let (key, series, mailbox) = (key.clone(), series.clone(), self.mailbox.clone());
+    pub(super) fn summarize(&mut self, key: &SeriesKey, held: &Held) {
+        if held.lacks_summaries() && self.summarizing.insert(key.clone()) {
+            // A series that is evicted while it waits here must not stay in memory for that.
+            let series = held.whole().map(Arc::downgrade).unwrap_or_default();
+            let (key, mailbox) = (key.clone(), self.mailbox.clone());
             self.background.spawn(move || {
-                series.summarize();
+                series.upgrade().iter().for_each(|series| series.summarize());
                 mailbox.send(ActorCommand::Summarized(key)).ok();
             });
         }
@@ -101,9 +116,9 @@ impl Scheduler {
         self.summarizing.remove(key);
     }
 
-    pub(super) fn free(&self, series: Arc<Series>) {
-        if series.heap_bytes() > INLINE_FREE_BYTES {
-            self.background.spawn(move || drop(series));
+    pub(super) fn free(&self, held: Held) {
+        if held.heap_bytes() > INLINE_FREE_BYTES {
+            self.background.spawn(move || drop(held));
         }
     }
 }

@@ -110,7 +110,7 @@ async fn commits_that_find_the_disk_full_are_undone_with_all_that_built_on_them(
     assert!(JoinSet::from_iter(writers).join_all().await.iter().sum::<usize>() > 10);
 
     let on_disk = std::mem::take(&mut *log.lock().unwrap()).finish();
-    for stored in handle.everything().await.unwrap().iter().chain(on_disk.values()) {
+    for stored in handle.everything().await.unwrap().unwrap().iter().chain(on_disk.values()) {
         assert!(
             stored.series.readings(0..stored.series.len()).into_iter().eq((0..LEN).map(reading))
         );
@@ -135,7 +135,7 @@ async fn writes_that_gather_during_a_commit_share_the_next() {
     let (stream, mut pending) = (handle.open("s"), Vec::new());
     for index in 0..51 {
         pending.push(stream.call(burst(index..index + 1)));
-        assert!(handle.everything().await.unwrap().is_empty());
+        assert!(handle.everything().await.unwrap().unwrap().is_empty());
     }
     (0..2).for_each(|_| release.send(()).unwrap());
     assert!(pending.pop().unwrap().await.error.is_none());
@@ -214,7 +214,7 @@ async fn a_deletion_that_shares_a_failed_commit_is_tried_again_alone() {
     let (refused, deleted) =
         tokio::join!(writer.call(burst(0..1)), handle.delete("old".parse().unwrap(), memory()));
     assert_eq!(refused.error.unwrap().reason(), Reason::DiskFull);
-    assert!(deleted.is_ok() && handle.everything().await.unwrap().is_empty());
+    assert!(deleted.is_ok() && handle.everything().await.unwrap().unwrap().is_empty());
 }
 
 #[tokio::test]
@@ -228,7 +228,7 @@ async fn puts_that_wait_for_a_commit_are_applied_together_and_answered_apart() {
         let options = SessionOptions { on_conflict: OnConflict::Skip, ..SessionOptions::default() };
         let target = PutTarget { name: "s".parse().unwrap(), options, on_create: None };
         let batch = PutBatch {
-            targets: vec![(target, 0..readings.len())],
+            targets: vec![(target.into(), 0..readings.len())],
             times: readings.iter().map(|it| Time::from_nanos(it.0).unwrap()).collect(),
             readings: readings.iter().map(|it| reading(it.1)).collect(),
         };
@@ -236,9 +236,9 @@ async fn puts_that_wait_for_a_commit_are_applied_together_and_answered_apart() {
         async { Vec::from_iter(skipped.await.unwrap().into_iter().map(|it| it.0)) }
     };
     let first = put(&[(1, 1)]);
-    assert!(handle.everything().await.unwrap().is_empty());
+    assert!(handle.everything().await.unwrap().unwrap().is_empty());
     let (second, third) = (put(&[(3, 3), (1, 9)]), put(&[(2, 2), (4, 4), (3, 9)]));
-    assert!(handle.everything().await.unwrap().is_empty());
+    assert!(handle.everything().await.unwrap().unwrap().is_empty());
     (0..2).for_each(|_| release.send(()).unwrap());
     assert_eq!([first.await, second.await, third.await], [vec![], vec![1], vec![2]]);
     assert_eq!(entries.try_iter().last(), Some(1));

@@ -5,26 +5,23 @@
 //! nor much memory.
 
 use std::{
-    pin::pin,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use futures_util::{Stream, StreamExt, TryFutureExt, TryStreamExt, future::ready, stream};
 
-use super::{Api, Caller, tokens::Right};
+use super::{Api, Caller};
 use crate::{
     allocator::Reuse,
     assess::{self, Assessment, Finding, PeriodCount, Plan, Question, SeriesResult, Steps, limits},
-    model::{Metadata, Result, Selection, Time, limits::check},
+    model::{Error, Metadata, Reason, Result, Selection, Time, limits::check},
     series::Stored,
 };
 
 /// A time slice ends with the step that takes it past either of these.
 const SLICE_TIME: Duration = Duration::from_millis(4);
 const SLICE_BYTES: usize = 256 << 10;
-/// Snapshots that are taken together, and held until all are answered.
-const SERIES_PER_PAGE: usize = 128;
 /// The most that is put in one job, unless it is a single site.
 const SERIES_PER_JOB: usize = 16;
 const READINGS_PER_JOB: usize = 32_768;
@@ -55,7 +52,7 @@ impl Api {
         across: bool,
         encode: FindingEncoder<PeriodCount, R>,
     ) -> Result<impl Stream<Item = Result<R>> + use<R>> {
-        let pages = self.select(&caller, selection).await?;
+        let pages = self.select(&caller, selection, across).await?;
         if !across {
             let count = move |Stored { name, series, .. }: &Stored| SeriesResult {
                 series: name.to_string(),
@@ -66,11 +63,11 @@ impl Api {
             let pages = pages.map_ok(|page| page.into_iter().map(|stored| vec![stored]).collect());
             return Ok(self.run(caller, jobs(pages, steps, encode).boxed()));
         }
-        let (mut pages, mut all) = (pin!(pages), Vec::new());
-        while let Some(page) = pages.try_next().await? {
-            all.extend(page);
-            check(all.len(), limits::SERIES_PER_MEAN, "or more series in one mean")?;
-        }
+        let most_bytes = caller.account().budget().series_limit();
+        let all = tokio::select! {
+            all = gather(pages, most_bytes) => all?,
+            error = caller.pay_for_snapshots(most_bytes) => return Err(error),
+        };
         let steps = self.actor.compute(usize::MAX, move || assess::count_across(&all, &question));
         let mean = SeriesResult { series: String::new(), metadata: None, result: steps.await?? };
         let job: Job<R> = Box::new(encoded(mean, encode));
@@ -84,34 +81,11 @@ impl Api {
         plan: Plan,
         encode: FindingEncoder<Assessment, R>,
     ) -> Result<impl Stream<Item = Result<R>> + use<R>> {
-        let pages = self.select(&caller, selection).await?;
+        let pages = self.select(&caller, selection, false).await?;
         let (plan, now) = (Arc::new(plan), Time::try_from(jiff::Timestamp::now())?);
         let pages = by_site(pages, plan.clone());
         let steps = move |site: &[Stored]| assess::assess(site, &plan, now);
         Ok(self.run(caller, jobs(pages, steps, encode).boxed()))
-    }
-
-    /// Snapshots of the selected series, in the order of their names.
-    async fn select(
-        &self,
-        caller: &Caller,
-        selection: Selection,
-    ) -> Result<stream::BoxStream<'static, Result<Vec<Stored>>>> {
-        let names = match selection {
-            Selection::Names(names) => names,
-            Selection::Pattern(pattern) => {
-                return Ok(self.scan(caller, pattern, None, SERIES_PER_PAGE).boxed());
-            }
-        };
-        let (actor, caller) = (self.actor.clone(), caller.clone());
-        let checked = actor.compute(names.len(), move || {
-            names.iter().try_for_each(|name| caller.check(Right::Read, name)).map(|()| names)
-        });
-        let pages = stream::iter(checked.await??).chunks(SERIES_PER_PAGE).then(move |names| {
-            let actor = actor.clone();
-            async move { actor.snapshots(names).await }
-        });
-        Ok(pages.boxed())
     }
 
     /// The responses of `jobs`, in order. Those of one time slice are ready at once, so that a
@@ -147,6 +121,25 @@ impl Api {
             caller.clone().until_cancelled(caller.all_series_bytes(), slices.try_flatten());
         slices.map_ok(|responses| stream::iter(responses).map(Ok)).try_flatten()
     }
+}
+
+/// The series of one mean are all in memory at once.
+async fn gather(
+    mut pages: stream::BoxStream<'static, Result<Vec<Stored>>>,
+    most_bytes: usize,
+) -> Result<Vec<Stored>> {
+    let (mut all, mut bytes) = (Vec::new(), 0);
+    while let Some(page) = pages.try_next().await? {
+        bytes += page.iter().map(Stored::bytes).sum::<usize>();
+        all.extend(page);
+        check(all.len(), limits::SERIES_PER_MEAN, "or more series in one mean")?;
+        if bytes > most_bytes {
+            let message = "the series of this mean do not fit in the server's memory together; \
+                take fewer, or raise --max-memory";
+            return Err(Error::new(Reason::MemoryFull, message));
+        }
+    }
+    Ok(all)
 }
 
 /// The series of each page by site. Most are alone in theirs. A site's instruments follow one

@@ -16,8 +16,8 @@ use super::{Principal, auth::DailyQuota, tokens::Right};
 use crate::{
     budget::{Account, MemoryClass, Reservation},
     model::{
-        Author, Error, OnConflict, Pattern, Reason, Result, SeriesName, SessionOptions, Shard, ShardSet, Time,
-        limits, quoted,
+        Author, Error, OnConflict, Pattern, Reason, Result, SeriesName, SessionOptions, ShardSet,
+        Time, limits, quoted,
     },
 };
 
@@ -61,12 +61,6 @@ impl Caller {
     /// Those of [`Self::within`].
     pub(crate) fn shards(&self) -> Option<ShardSet> {
         self.1
-    }
-
-    /// Whether a pattern that matches the series selects it.
-    pub(super) fn selects(&self, series: &SeriesName) -> bool {
-        self.may(Right::Read, series.as_str())
-            && self.1.is_none_or(|shards| shards.contains(Shard::of(series)))
     }
 
     /// What the history records of a change that this call makes.
@@ -188,9 +182,9 @@ impl Caller {
         })
     }
 
-    /// A snapshot is free while it shares its memory with the stored series. As corrections and
-    /// deletions replace that, the call pays for it, and it ends when its client cannot.
-    async fn pay_for_snapshots(&self, most_bytes: usize) -> Error {
+    /// A snapshot is free while it shares its memory with the stored series. As corrections,
+    /// deletions and evictions replace that, the call pays for it, and it ends when its client cannot.
+    pub(super) async fn pay_for_snapshots(&self, most_bytes: usize) -> Error {
         let (budget, mut memory) =
             (self.account().budget(), self.account().empty(MemoryClass::Retained));
         let before = budget.add_replaced(0);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use tokio::{sync::watch, time::timeout};
 
-use super::Caller;
+use super::{Api, Caller};
 use crate::model::{
     Error, ForwardedBatch, NodeId, Owner, Pattern, Peer, Reason, Rejection, Result, SeriesInfo,
     SeriesName, ShardMap, ShardSet, limits,
@@ -31,7 +31,7 @@ pub(crate) trait Peers: Send + Sync {
 #[derive(Clone)]
 pub(crate) struct Cluster {
     routes: watch::Receiver<ShardMap>,
-    pub(super) peers: Arc<dyn Peers>,
+    peers: Arc<dyn Peers>,
 }
 
 /// The part of a call that goes to one other node.
@@ -40,13 +40,23 @@ pub(crate) struct Hop {
     pub(crate) peer: Peer,
     pub(crate) shards: ShardSet,
     pub(crate) caller: Caller,
-    routes: watch::Receiver<ShardMap>,
+    cluster: Cluster,
 }
 
 /// Who answers for each of some shards.
 pub(crate) struct Route {
     pub(crate) local: ShardSet,
     pub(crate) hops: Vec<Hop>,
+}
+
+impl Api {
+    /// As [`Cluster::route`], also on a server that owns every series.
+    pub(super) async fn route(&self, caller: &Caller, shards: ShardSet) -> Result<Route> {
+        match &self.cluster {
+            Some(cluster) => cluster.route(caller, shards).await,
+            None => Ok(Route { local: shards, hops: Vec::new() }),
+        }
+    }
 }
 
 impl Cluster {
@@ -65,8 +75,8 @@ impl Cluster {
         for shard in shards.iter() {
             let Owner::Peer(peer) = &map[shard] else { continue };
             let at = hops.iter().position(|hop| hop.peer == *peer).unwrap_or_else(|| {
-                let (caller, routes) = (caller.clone(), self.routes.clone());
-                hops.push(Hop { peer: peer.clone(), shards: ShardSet::EMPTY, caller, routes });
+                let (caller, cluster) = (caller.clone(), self.clone());
+                hops.push(Hop { peer: peer.clone(), shards: ShardSet::EMPTY, caller, cluster });
                 hops.len() - 1
             });
             hops[at].shards.insert(shard);
@@ -78,7 +88,11 @@ impl Cluster {
     /// it joins, so a write that was held up since before a takeover is never applied.
     pub(crate) async fn admit(&self, node: NodeId, shards: ShardSet) -> Result<()> {
         let map = self.once_owned(shards).await?;
-        if map.node == Some(node) && (shards - map.local()).is_empty() { Ok(()) } else { Err(moved()) }
+        if map.node == Some(node) && (shards - map.local()).is_empty() {
+            Ok(())
+        } else {
+            Err(Error::moved())
+        }
     }
 
     /// Completes once this node has lost one of `shards`.
@@ -89,7 +103,8 @@ impl Cluster {
     async fn once_owned(&self, shards: ShardSet) -> Result<ShardMap> {
         let mut routes = self.routes.clone();
         let owned = routes.wait_for(|map| shards.iter().all(|shard| map[shard] != Owner::Nobody));
-        let message = "no node serves the series for now: one is taking over, or the database is away";
+        let message =
+            "no node serves the series for now: one is taking over, or the database is away";
         match timeout(limits::TAKEOVER_WAIT, owned).await {
             Ok(Ok(map)) => Ok(map.clone()),
             Ok(Err(_)) => Err(Error::stopping()),
@@ -99,10 +114,14 @@ impl Cluster {
 }
 
 impl Hop {
+    pub(super) fn peers(&self) -> Arc<dyn Peers> {
+        self.cluster.peers.clone()
+    }
+
     /// Completes when the call must end. A paused owner would otherwise hold it for ever.
     pub(crate) async fn cancelled(self) -> Error {
         tokio::select! {
-            error = owner_changed(self.routes, Owner::Peer(self.peer), self.shards) => error,
+            error = owner_changed(self.cluster.routes, Owner::Peer(self.peer), self.shards) => error,
             error = self.caller.cancelled() => error,
         }
     }
@@ -117,11 +136,11 @@ impl Hop {
     }
 }
 
-async fn owner_changed(mut routes: watch::Receiver<ShardMap>, owner: Owner, shards: ShardSet) -> Error {
+async fn owner_changed(
+    mut routes: watch::Receiver<ShardMap>,
+    owner: Owner,
+    shards: ShardSet,
+) -> Error {
     let changed = routes.wait_for(|map| shards.iter().any(|shard| map[shard] != owner)).await;
-    if changed.is_ok() { moved() } else { Error::stopping() }
-}
-
-pub(super) fn moved() -> Error {
-    Error::new(Reason::Unavailable, "the series is moving to another node; try again")
+    if changed.is_ok() { Error::moved() } else { Error::stopping() }
 }

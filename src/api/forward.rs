@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::{try_join, try_join_all};
 
-use super::{Api, Caller, Cluster, Hop, Ingester};
+use super::{Api, Caller, Hop, Ingester};
 use crate::{
     actor::PutBatch,
     budget::Reservation,
@@ -41,11 +41,10 @@ impl SplitBatch {
     pub(super) async fn store(
         self,
         api: Api,
-        cluster: Cluster,
         caller: Caller,
         memory: Reservation,
     ) -> Result<Refusals> {
-        let route = cluster.route(&caller, self.shards.iter().copied().collect()).await?;
+        let route = api.route(&caller, self.shards.iter().copied().collect()).await?;
         if route.hops.is_empty() {
             return api.actor.put(&self.batch, memory).await;
         }
@@ -54,7 +53,7 @@ impl SplitBatch {
         let _copies = caller.account().retain(self.batch.times.len() * READING_BYTES)?;
         let (own, origins) = self.part(route.local);
         let stored = api.actor.put(&own.into(), memory);
-        let forwarded = route.hops.into_iter().map(|hop| self.forward(&cluster, hop));
+        let forwarded = route.hops.into_iter().map(|hop| self.forward(hop));
         let (own, others) = try_join(stored, try_join_all(forwarded)).await?;
         let own = own.into_iter().map(|(at, error)| (origins[at], error));
         Ok(own.chain(others.into_iter().flatten()).collect())
@@ -78,11 +77,12 @@ impl SplitBatch {
     }
 
     /// One message follows another, which keeps the order of a long series' readings.
-    async fn forward(&self, cluster: &Cluster, hop: Hop) -> Result<Refusals> {
+    async fn forward(&self, hop: Hop) -> Result<Refusals> {
         let mut refused = Vec::new();
         for (message, origins) in self.messages(hop.shards) {
-            let rejections = cluster.peers.put(hop.clone(), message).await?;
-            let placed = rejections.into_iter().map(|it| (origins[it.number as usize - 1], it.error));
+            let rejections = hop.peers().put(hop.clone(), message).await?;
+            let placed =
+                rejections.into_iter().map(|it| (origins[it.number as usize - 1], it.error));
             refused.extend(placed);
         }
         Ok(refused)
@@ -95,7 +95,8 @@ impl SplitBatch {
             let (target, mut range) = (&self.batch.targets[at].0, self.batch.targets[at].1.clone());
             while !range.is_empty() {
                 if messages.last().is_none_or(|(last, _)| {
-                    last.series.len() == SERIES_PER_MESSAGE || last.times.len() == READINGS_PER_MESSAGE
+                    last.series.len() == SERIES_PER_MESSAGE
+                        || last.times.len() == READINGS_PER_MESSAGE
                 }) {
                     messages.push(Default::default());
                 }

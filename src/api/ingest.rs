@@ -1,7 +1,7 @@
 //! Timed readings of many series, from a gateway's stream or from line protocol.
 //!
-//! Readings are sorted into their series here, so that the actor makes one new version of each
-//! series for a whole batch. A bad reading is refused by itself, and stops no other.
+//! Readings are sorted into their series here, so that the actor looks at each series
+//! once for a whole batch. A bad reading is refused by itself, and stops no other.
 
 use std::{
     pin::Pin,
@@ -53,7 +53,7 @@ pub(crate) struct Ingester {
 
 struct IngestSeries {
     /// With an error, the name as it is shown.
-    target: Result<PutTarget, (Arc<str>, Error)>,
+    target: Result<Arc<PutTarget>, (Arc<str>, Error)>,
     /// Those of its [`Defaults`].
     defaults: Option<Arc<Metadata>>,
     buffered: usize,
@@ -110,11 +110,8 @@ impl Ingester {
             let on_conflict = if replace { OnConflict::Replace } else { OnConflict::Skip };
             let options =
                 SessionOptions { metadata, on_conflict, author: self.caller.author(&name) };
-            self.caller.check_write(&name, &options).map(|()| PutTarget {
-                name,
-                options,
-                on_create: None,
-            })
+            self.caller.check_write(&name, &options)?;
+            Ok(Arc::new(PutTarget { name, options, on_create: None }))
         });
         let target = target.map_err(|error| (shortened(&name), error));
         self.series.push(IngestSeries { target, defaults: None, buffered: 0 });
@@ -133,6 +130,7 @@ impl Ingester {
         let index = self.declare(Declaration { name, metadata, replace })?;
         self.series[index].defaults = Some(defaults.1.clone());
         let Ok(target) = &mut self.series[index].target else { return Ok(index) };
+        let target = Arc::make_mut(target);
         // The metadata is the operator's, whatever the sender's rights are.
         target.options.author.is_append_only = false;
         target.on_create = Some(defaults.0.clone());
@@ -203,9 +201,9 @@ impl Ingester {
     /// Starts to store the readings so far. The future gives those that were refused, in order, once
     /// the others are on disk. After its error, which may pass, any of them may be stored or not.
     pub(crate) fn flush(&mut self) -> impl Future<Output = Result<Vec<Rejection>>> + use<> {
-        let cluster = self.api.cluster.clone().filter(|_| self.caller.shards().is_none());
+        let is_split = self.api.cluster.is_some() && self.caller.shards().is_none();
         let defaults = |&index: &usize| self.series[index].defaults.clone();
-        let split = cluster.map(|it| (it, self.touched.iter().map(defaults).collect()));
+        let defaults = is_split.then(|| self.touched.iter().map(defaults).collect());
         let (batch, numbers) = self.take_batch();
         if batch.targets.len() > MANY_SERIES {
             Reuse::for_a_moment();
@@ -213,10 +211,10 @@ impl Ingester {
         let (api, caller, mut refused) =
             (self.api.clone(), self.caller.clone(), std::mem::take(&mut self.refused));
         let memory = caller.take_request_memory();
-        let skipped = match split {
+        let skipped = match defaults {
             None => api.actor.put(&batch, memory).left_future(),
-            Some((cluster, defaults)) => SplitBatch::new(batch.clone(), defaults)
-                .store(api.clone(), cluster, caller.clone(), memory)
+            Some(defaults) => SplitBatch::new(batch.clone(), defaults)
+                .store(api.clone(), caller.clone(), memory)
                 .right_future(),
         };
         async move {

@@ -3,12 +3,14 @@
 
 mod assessment;
 mod auth;
+mod backup;
 mod caller;
 mod cluster;
 mod counts;
 mod forward;
 mod ingest;
 mod observe;
+mod select;
 mod series;
 mod tokens;
 mod upkeep;
@@ -50,8 +52,8 @@ impl Api {
     }
 
     /// Calls about many series then reach those of the other nodes too.
-    pub(crate) fn in_cluster(self, cluster: Cluster) -> Self {
-        Self { cluster: Some(cluster), ..self }
+    pub(crate) fn join(&mut self, cluster: Cluster) {
+        self.cluster = Some(cluster);
     }
 
     /// Counts and logs a refusal. `token` is the name of the caller's token, if it has a known one.

@@ -1,6 +1,4 @@
-//! Adding to stored series, describing them, reading them back, deleting them and backing them up.
-
-use std::pin::pin;
+//! Adding to a stored series, describing it, reading it back and deleting it.
 
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 
@@ -8,19 +6,14 @@ use super::{Api, Caller, tokens::Right};
 use crate::{
     actor::BatchResult,
     model::{
-        Burst, Error, Extent, Metadata, Open, Pattern, Reason, Reply, Request, Result, SeriesInfo,
-        SeriesName, SeriesSlice, SessionOptions, limits, quoted,
+        Burst, Extent, Metadata, Open, Reply, Request, Result, SeriesInfo, SeriesName, SeriesSlice,
+        SessionOptions, limits,
     },
     series::Stored,
-    store,
 };
 
-/// A piece of a backup ends with the record that takes it past this.
-const BACKUP_PIECE_BYTES: usize = 256 << 10;
-/// The memory that it takes to make and encode such a piece, or a slice of a series.
+/// The memory that it takes to make and encode a slice of a series, or a piece of a backup.
 const PIECE_MEMORY_BYTES: usize = 48 * limits::READINGS_PER_SLICE;
-/// The same for the description of one series.
-const INFO_MEMORY_BYTES: usize = 1 << 10;
 
 impl Api {
     /// Returns the series' length once the burst is on disk.
@@ -39,28 +32,8 @@ impl Api {
     }
 
     pub(crate) async fn get(&self, caller: &Caller, name: SeriesName) -> Result<SeriesInfo> {
-        Ok(self.snapshot(caller, name).await?.info())
-    }
-
-    /// Up to `size` of the series after `after` that the caller may read, and whether there
-    /// are more.
-    pub(crate) async fn list(
-        &self,
-        caller: &Caller,
-        pattern: Pattern,
-        after: Option<SeriesName>,
-        size: usize,
-    ) -> Result<(Vec<SeriesInfo>, bool)> {
-        let size = size.min(limits::PAGE_SERIES);
-        let _memory = caller.reserve(size * INFO_MEMORY_BYTES).await?;
-        let (mut pages, mut found) =
-            (pin!(self.scan(caller, pattern, after, size + 1)), Vec::new());
-        while found.len() <= size
-            && let Some(page) = pages.try_next().await?
-        {
-            found.extend(page);
-        }
-        Ok((found.iter().take(size).map(Stored::info).collect(), found.len() > size))
+        caller.check(Right::Read, &name)?;
+        Ok(self.actor.summary(name).await?.info())
     }
 
     /// Without an extent, the whole series. With `raw`, invalidated readings have their values.
@@ -77,7 +50,7 @@ impl Api {
         let slices = range.clone().step_by(limits::READINGS_PER_SLICE).map(move |start| {
             series.slice(start..range.end.min(start + limits::READINGS_PER_SLICE), raw)
         });
-        Ok(paced(caller, bytes, stream::iter(slices)))
+        Ok(paced(caller, bytes, stream::iter(slices).map(Ok)))
     }
 
     /// Returns once the deletion is on disk.
@@ -86,30 +59,6 @@ impl Api {
         self.actor.delete(name.clone(), caller.take_request_memory()).await?;
         tracing::info!(series = name.as_str(), "deleted");
         Ok(())
-    }
-
-    /// Every series as of one moment, as whole records, and their storage format, which is at most
-    /// `newest`. It is made from snapshots in memory, so it needs no disk space and delays no commit.
-    pub(crate) async fn backup(
-        &self,
-        caller: Caller,
-        newest: u32,
-    ) -> Result<(u32, impl Stream<Item = Result<Vec<u8>>> + use<>)> {
-        caller.check_admin_of_all()?;
-        let all = self.actor.everything().await?;
-        let version = backup_format(&all, newest)?;
-        let records = all.into_iter().flat_map(Stored::into_records);
-        let records = records.filter(move |record| store::version_of(record) <= version);
-        let pieces = stream::unfold(Some(records), |records| async move {
-            let (mut records, mut piece) = (records?, Vec::new());
-            while piece.len() < BACKUP_PIECE_BYTES {
-                let Some(record) = records.next() else { return Some((piece, None)) };
-                store::encode(&record, &mut piece);
-                tokio::task::coop::consume_budget().await;
-            }
-            Some((piece, Some(records)))
-        });
-        Ok((version, paced(caller.clone(), caller.all_series_bytes(), pieces)))
     }
 
     /// Returns once what the requests changed is on disk.
@@ -129,50 +78,6 @@ impl Api {
         caller.check(Right::Read, &name)?;
         self.actor.snapshot(name).await
     }
-
-    /// The series after `after` that match and that the caller may read, in order, in pages of at
-    /// most `size`.
-    pub(super) fn scan(
-        &self,
-        caller: &Caller,
-        pattern: Pattern,
-        after: Option<SeriesName>,
-        size: usize,
-    ) -> impl Stream<Item = Result<Vec<Stored>>> + use<> {
-        let (actor, caller) = (self.actor.clone(), caller.clone());
-        stream::try_unfold(Some(after), move |cursor| {
-            let (actor, caller, pattern) = (actor.clone(), caller.clone(), pattern.clone());
-            async move {
-                let Some(after) = cursor else { return Ok(None) };
-                let readable = move |name: &SeriesName| caller.may(Right::Read, name.as_str());
-                let (page, next) = actor.page(pattern, readable, after, size).await?;
-                Ok(Some((page, next.map(Some))))
-            }
-        })
-    }
-}
-
-/// The oldest format that holds `all`, unless that is after `newest`.
-///
-/// Corrections and metadata that a write fills in are as old as format 1, whose backups never had
-/// a record of them. A client of that format that does no more than these still gets its backup.
-fn backup_format(all: &[Stored], newest: u32) -> Result<u32> {
-    if !all.iter().any(|stored| stored.series.has_history()) {
-        return Ok(store::FIRST_FORMAT_VERSION);
-    } else if newest >= store::FORMAT_VERSION {
-        return Ok(store::FORMAT_VERSION);
-    }
-    if let Some(Stored { name, .. }) = all.iter().find(|stored| stored.series.has_operations()) {
-        let message = format!(
-            "a backup in format {newest} would lose the invalidations or the history of {}; \
-             use a newer exceed, which writes format {}",
-            quoted(name.as_str()),
-            store::FORMAT_VERSION
-        );
-        return Err(Error::new(Reason::FormatTooOld, message));
-    }
-    tracing::warn!("a backup in format 1 has every reading, but no history of corrections");
-    Ok(store::FIRST_FORMAT_VERSION)
 }
 
 /// Makes each piece only when the caller's share of the memory has room for it. A piece that is not
@@ -180,12 +85,12 @@ fn backup_format(all: &[Stored], newest: u32) -> Result<u32> {
 pub(super) fn paced<T: Send + 'static>(
     caller: Caller,
     snapshot_bytes: usize,
-    pieces: impl Stream<Item = T> + Send + 'static,
+    pieces: impl Stream<Item = Result<T>> + Send + 'static,
 ) -> impl Stream<Item = Result<T>> {
     let paced =
         stream::try_unfold((Box::pin(pieces), caller.clone()), |(mut pieces, caller)| async {
             let _memory = caller.reserve(PIECE_MEMORY_BYTES).await?;
-            Ok(pieces.next().await.map(|piece| (piece, (pieces, caller))))
+            Ok(pieces.try_next().await?.map(|piece| (piece, (pieces, caller))))
         });
     caller.until_cancelled(snapshot_bytes, paced)
 }

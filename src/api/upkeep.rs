@@ -54,6 +54,6 @@ impl Api {
         name: SeriesName,
     ) -> Result<impl Stream<Item = Result<Vec<Arc<HistoryEntry>>>> + use<>> {
         let entries = self.snapshot(&caller, name).await?.series.history();
-        Ok(paced(caller, 0, stream::iter(entries).chunks(ENTRIES_PER_PIECE)))
+        Ok(paced(caller, 0, stream::iter(entries).chunks(ENTRIES_PER_PIECE).map(Ok)))
     }
 }

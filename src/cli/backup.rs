@@ -13,7 +13,7 @@ use crate::{
 
 /// Copy all the series of a running server, as of one moment, into a new data folder
 ///
-/// To restore them, start `exceed serve --data` on that folder.
+/// To restore them, start `exceed serve --data` on that folder, or give it to `exceed restore`.
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The folder to make, on this machine

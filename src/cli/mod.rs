@@ -10,10 +10,12 @@ mod import;
 mod invalidate;
 mod judge;
 mod quantity;
+mod restore;
 mod send;
 mod series;
 mod serve;
 mod solve;
+mod store;
 mod stream;
 mod verify;
 
@@ -49,6 +51,7 @@ enum Command {
     Invalidate(invalidate::Args),
     Export(export::Args),
     Backup(backup::Args),
+    Restore(restore::Args),
     Verify(verify::Args),
     /// Print a completion script for a shell
     Completions {
@@ -82,6 +85,7 @@ async fn run(command: Command) -> Result<(), Failure> {
         Command::Invalidate(args) => invalidate::run(args).await,
         Command::Export(args) => export::run(args).await,
         Command::Backup(args) => backup::run(args).await,
+        Command::Restore(args) => tokio::task::block_in_place(|| restore::run(&args)),
         Command::Verify(args) => verify::run(&args),
         Command::Completions { shell } => {
             // The generator panics if it cannot write.

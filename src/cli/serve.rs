@@ -11,13 +11,13 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
-use super::{Failure, connect::DEFAULT_ADDRESS, quantity};
+use super::{Failure, connect::DEFAULT_ADDRESS, quantity, store::StoreFlags};
 use crate::{
     model::{
         Reason,
         limits::{self, LEAST_MEMORY_BYTES},
     },
-    server::{self, Config, Credentials},
+    server::{self, ClusterConfig, Config, Credentials, Storage},
 };
 
 /// Run the service
@@ -29,17 +29,44 @@ pub(super) struct Args {
     #[arg(long, value_name = "ADDR", env = "EXCEED_LISTEN", default_value = DEFAULT_ADDRESS, value_parser = quantity::address)]
     listen: SocketAddr,
     /// The folder for stored series; it is made if there is none
-    #[arg(long, value_name = "DIR", env = "EXCEED_DATA", default_value = "./exceed-data")]
+    #[arg(
+        long,
+        value_name = "DIR",
+        env = "EXCEED_DATA",
+        default_value = "./exceed-data",
+        conflicts_with = "postgres"
+    )]
     data: PathBuf,
     /// Keep nothing on disk: series end with the process, whatever was acknowledged
-    #[arg(long, env = "EXCEED_IN_MEMORY", conflicts_with = "data", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "EXCEED_IN_MEMORY", conflicts_with_all = ["data", "postgres"], value_parser = BoolishValueParser::new())]
     in_memory: bool,
     /// The memory that the process is to stay within, such as 512M or 4G
     ///
-    /// New readings are refused once the stored series take about two thirds of it. The default
-    /// is the machine's memory, or the limit of the process's control group.
+    /// Stored series take up to about two thirds of it, and the others are read from disk when they
+    /// are needed. The default is the machine's memory, or the limit of the process's control group.
     #[arg(long, value_name = "SIZE", env = "EXCEED_MAX_MEMORY", value_parser = quantity::bytes)]
     max_memory: Option<usize>,
+
+    #[command(flatten)]
+    store: StoreFlags,
+    /// The URL at which the other nodes reach this one, such as https://node1.example:50051
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "EXCEED_ADVERTISE",
+        requires = "postgres",
+        help_heading = "Cluster"
+    )]
+    advertise: Option<String>,
+    /// The certificate authorities to trust for the other nodes, as PEM, in place of the system's
+    #[arg(
+        long,
+        value_name = "FILE",
+        env = "EXCEED_PEER_CA",
+        requires = "postgres",
+        help_heading = "Cluster"
+    )]
+    peer_ca: Option<PathBuf>,
 
     /// Take InfluxDB line protocol over HTTP on this address, such as 127.0.0.1:8086
     #[arg(long, value_name = "ADDR", env = "EXCEED_HTTP_LISTEN", value_parser = quantity::address, help_heading = "Line protocol")]
@@ -128,10 +155,25 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
             LEAST_MEMORY_BYTES >> 20
         )));
     }
+    let storage = match (args.store.url()?, args.advertise) {
+        (Some(url), Some(address)) => Storage::Cluster(ClusterConfig::new(
+            url,
+            &address,
+            args.peer_ca.as_deref(),
+            args.tls_cert.is_some(),
+        )?),
+        (Some(_), None) => {
+            return Err(Failure::usage(
+                "a node of a cluster needs --advertise, the URL at which the others reach it",
+            ));
+        }
+        (None, _) if args.in_memory => Storage::Memory,
+        (None, _) => Storage::Folder(args.data),
+    };
     let config = Config {
         listen: args.listen,
         metrics_listen: args.metrics_listen,
-        data: Some(args.data).filter(|_| !args.in_memory),
+        storage,
         memory_bytes: args.max_memory.unwrap_or_else(server::default_memory_bytes),
         http_listen: args.http_listen,
         mapping: args.mapping,

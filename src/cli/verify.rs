@@ -43,10 +43,8 @@ pub(super) fn run(args: &Args) -> Result<(), Failure> {
     let mut lines: Vec<_> =
         damage.iter().map(|damage| format!("damage: {}", harmless(damage))).collect();
     let verdict = if damage.is_empty() { "no damage;" } else { "damaged; readable are" };
-    lines.push(format!(
-        "{}: {verdict} {series} series, {readings} readings",
-        args.folder.display()
-    ));
+    lines
+        .push(format!("{}: {verdict} {series} series, {readings} readings", args.folder.display()));
     if let Some((salvage, path)) = salvage.zip(args.salvage.as_ref()) {
         salvage.finish()?;
         lines.push(format!("{}: holds them now", path.display()));

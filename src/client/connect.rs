@@ -112,7 +112,8 @@ impl ClientBuilder {
     ///
     /// With [`Reason::InvalidSetup`] if the URL, the token or the certificate is malformed.
     pub fn build(self) -> Result<Client> {
-        let endpoints = self.url.split(',').map(|url| endpoint(url.trim(), self.ca_certificate.as_deref()));
+        let endpoints =
+            self.url.split(',').map(|url| endpoint(url.trim(), self.ca_certificate.as_deref()));
         let channel = match &endpoints.collect::<Result<Vec<_>>>()?[..] {
             [only] => Either::Left(only.connect_lazy()),
             nodes => {

@@ -76,7 +76,9 @@ impl Service<Request<Body>> for Failover {
             let check = {
                 let fail = fail.clone();
                 move |headers: &HeaderMap| {
-                    if Status::from_header_map(headers).is_some_and(|it| it.code() == Code::Unavailable) {
+                    if Status::from_header_map(headers)
+                        .is_some_and(|it| it.code() == Code::Unavailable)
+                    {
                         fail();
                     }
                 }
@@ -84,7 +86,9 @@ impl Service<Request<Body>> for Failover {
             check(response.headers());
             Ok(response.map(|body| {
                 let body = body.inspect_err(move |_| fail());
-                Body::new(body.inspect_frame(move |it| it.trailers_ref().into_iter().for_each(&check)))
+                Body::new(
+                    body.inspect_frame(move |it| it.trailers_ref().into_iter().for_each(&check)),
+                )
             }))
         })
     }

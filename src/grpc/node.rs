@@ -26,7 +26,8 @@ use crate::{
 
 /// `api` must have been given `cluster`, and `cluster` the `peers`.
 pub(crate) fn routes(api: Api, cluster: Cluster, peers: PeerPool) -> Routes {
-    let local = super::routes(api.clone()).add_service(NodeServiceServer::new(Handlers(api))).prepare();
+    let local =
+        super::routes(api.clone()).add_service(NodeServiceServer::new(Handlers(api))).prepare();
     let serve = move |request: Request<axum::body::Body>| {
         let response = serve(cluster.clone(), peers.clone(), local.clone(), request.map(Body::new));
         async {

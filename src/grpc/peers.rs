@@ -35,13 +35,15 @@ const HOP_HEADER: &str = "exceed-hop";
 /// Well under the streams that a connection may have.
 const CALLS_PER_CONNECTION: usize = 256;
 
+/// With a permit for each call that it has room for.
+type Connection = (Channel, Arc<Semaphore>);
 type Dial = dyn Fn(&str) -> Result<Endpoint> + Send + Sync;
 
 /// Cheap to clone.
 #[derive(Clone)]
 pub(crate) struct PeerPool {
     dial: Arc<Dial>,
-    connections: Arc<Mutex<HashMap<Peer, Vec<(Channel, Arc<Semaphore>)>>>>,
+    connections: Arc<Mutex<HashMap<Peer, Vec<Connection>>>>,
 }
 
 impl PeerPool {
@@ -55,7 +57,9 @@ impl PeerPool {
         let mut all = self.connections.lock().expect("no holder panics");
         if !all.contains_key(peer) {
             // A node has joined, perhaps in place of one that is gone for good.
-            all.retain(|_, open| open.iter().any(|it| it.1.available_permits() < CALLS_PER_CONNECTION));
+            all.retain(|_, open| {
+                open.iter().any(|it| it.1.available_permits() < CALLS_PER_CONNECTION)
+            });
         }
         let open = all.entry(peer.clone()).or_default();
         loop {
@@ -71,7 +75,7 @@ impl PeerPool {
     }
 
     /// Makes one call with `message`, which ends if the hop is cancelled.
-    fn call<M: Send + 'static, T, F: Future<Output = Result<T>> + Send>(
+    fn call<M: Send + 'static, T: 'static, F: Future<Output = Result<T>> + Send>(
         &self,
         hop: Hop,
         message: M,
@@ -100,7 +104,10 @@ impl Peers for PeerPool {
                 settled = ack.reading_count;
             }
             if settled != count || refused.iter().any(|it| !(1..=count).contains(&it.number)) {
-                return Err(unreachable(&peer, &"it did not acknowledge the readings that were sent"));
+                return Err(unreachable(
+                    &peer,
+                    &"it did not acknowledge the readings that were sent",
+                ));
             }
             Ok(refused)
         })
@@ -148,7 +155,10 @@ pub(super) fn address(headers: &mut HeaderMap, hop: &Hop) {
 pub(super) fn addressee(headers: &HeaderMap) -> Result<Option<(NodeId, ShardSet)>> {
     let parse = |value: &HeaderValue| {
         let (node, shards) = value.to_str().ok()?.split_once(' ')?;
-        Some((NodeId(node.parse().ok()?), ShardSet::from_bits(u64::from_str_radix(shards, 16).ok()?)))
+        Some((
+            NodeId(node.parse().ok()?),
+            ShardSet::from_bits(u64::from_str_radix(shards, 16).ok()?),
+        ))
     };
     let malformed = || invalid(format!("the header {HOP_HEADER} is for the nodes of a cluster"));
     headers.get(HOP_HEADER).map(|value| parse(value).ok_or_else(malformed)).transpose()

@@ -122,7 +122,9 @@ async fn forward(pool: &PeerPool, hop: Hop, request: Request<Body>) -> Result<Re
     let held = (permit, ended.drop_guard());
 
     let call = channel.oneshot(Request::from_parts(head, Body::new(requests)));
-    let failed = |error: tonic::transport::Error| peers::failure(&hop.peer, Status::from_error(error.into()));
+    let failed = |error: tonic::transport::Error| {
+        peers::failure(&hop.peer, Status::from_error(error.into()))
+    };
     let response = hop.clone().run(call.map(|it| it.map_err(failed))).await?;
     if response.headers().contains_key(Status::GRPC_STATUS) {
         return Ok(response.map(|_| Body::empty()));
@@ -137,7 +139,8 @@ async fn forward(pool: &PeerPool, hop: Hop, request: Request<Body>) -> Result<Re
         };
         let frames = stream::unfold(Some((responses, held)), |state| async {
             let (mut responses, held) = state?;
-            let frame = responses.next().await.unwrap_or_else(|error| trailers(&error.into_status()));
+            let frame =
+                responses.next().await.unwrap_or_else(|error| trailers(&error.into_status()));
             let state = frame.is_data().then_some((responses, held));
             Some((Ok::<_, Status>(frame), state))
         });
@@ -204,7 +207,9 @@ mod tests {
         let mut relayed = 0;
         for service in files.iter().flat_map(|file| &file.service) {
             for method in &service.method {
-                let request = messages.iter().find(|it| method.input_type() == format!(".exceed.v1.{}", it.name()));
+                let request = messages
+                    .iter()
+                    .find(|it| method.input_type() == format!(".exceed.v1.{}", it.name()));
                 let named = request.unwrap().field.iter().find(|field| {
                     field.name() == "series" && field.r#type().as_str_name() == "TYPE_STRING"
                 });

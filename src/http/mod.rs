@@ -155,7 +155,9 @@ async fn ping() -> impl IntoResponse {
 async fn health(State(state): State<HttpState>) -> Response {
     let (code, status, message) = match state.is_serving.load(Ordering::Relaxed) {
         true => (StatusCode::OK, "pass", "ready for writes"),
-        false => (StatusCode::SERVICE_UNAVAILABLE, "fail", "starting or stopping"),
+        false => {
+            (StatusCode::SERVICE_UNAVAILABLE, "fail", "starting, stopping or without its database")
+        }
     };
     json_response(code, &json!({"name": "exceed", "status": status, "message": message}))
 }

@@ -114,6 +114,18 @@ impl Error {
         Self::new(Reason::Unavailable, "the server is stopping")
     }
 
+    pub(crate) fn moved() -> Self {
+        Self::new(Reason::Unavailable, "the series is moving to another node; try again")
+    }
+
+    /// For a series that may have been deleted since it was listed.
+    pub(crate) fn unless_not_found<T>(result: Result<T>) -> Result<Option<T>> {
+        match result {
+            Err(error) if error.reason() == Reason::SeriesNotFound => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
     pub(crate) fn deadline_exceeded() -> Self {
         Self::new(Reason::DeadlineExceeded, "the call ran past its deadline")
     }

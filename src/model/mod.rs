@@ -25,7 +25,9 @@ pub(crate) use digits::digit_sum;
 pub use error::{Error, Reason};
 pub(crate) use error::{Result, quoted};
 pub(crate) use info::{SeriesInfo, SeriesSlice};
-pub(crate) use ingest::{Declaration, ForwardedBatch, ForwardedSeries, IngestAck, IngestBatch, Rejection};
+pub(crate) use ingest::{
+    Declaration, ForwardedBatch, ForwardedSeries, IngestAck, IngestBatch, Rejection,
+};
 pub(crate) use metadata::Metadata;
 pub use metadata::Stamps;
 pub(crate) use name::{Pattern, Selection, SeriesId, SeriesName};

@@ -57,6 +57,10 @@ impl ShardSet {
         self.0 >> shard.0 & 1 == 1
     }
 
+    pub(crate) fn has_series(self, name: &SeriesName) -> bool {
+        self == Self::ALL || self.contains(Shard::of(name))
+    }
+
     pub(crate) fn insert(&mut self, shard: Shard) {
         self.0 |= 1 << shard.0;
     }
@@ -106,7 +110,8 @@ impl Sub for ShardSet {
     }
 }
 
-/// Drawn at random each time that a node joins.
+/// Drawn at random each time that a node joins. Only the nodes know it, so it also proves that a
+/// call comes from one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct NodeId(pub(crate) i64);
 
@@ -132,13 +137,13 @@ pub(crate) enum Owner {
 
 /// Who owns each shard, as far as this node knows.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct ShardMap([Owner; Shard::COUNT]);
+pub(crate) struct ShardMap {
+    /// This node, while it is a member.
+    pub(crate) node: Option<NodeId>,
+    owners: [Owner; Shard::COUNT],
+}
 
 impl ShardMap {
-    pub(crate) fn all_local() -> Self {
-        Self([const { Owner::Local }; Shard::COUNT])
-    }
-
     pub(crate) fn local(&self) -> ShardSet {
         Shard::all().filter(|&shard| self[shard] == Owner::Local).collect()
     }
@@ -146,7 +151,7 @@ impl ShardMap {
 
 impl Default for ShardMap {
     fn default() -> Self {
-        Self([const { Owner::Nobody }; Shard::COUNT])
+        Self { node: None, owners: [const { Owner::Nobody }; Shard::COUNT] }
     }
 }
 
@@ -154,13 +159,13 @@ impl Index<Shard> for ShardMap {
     type Output = Owner;
 
     fn index(&self, shard: Shard) -> &Owner {
-        &self.0[shard.index()]
+        &self.owners[shard.index()]
     }
 }
 
 impl IndexMut<Shard> for ShardMap {
     fn index_mut(&mut self, shard: Shard) -> &mut Owner {
-        &mut self.0[shard.index()]
+        &mut self.owners[shard.index()]
     }
 }
 

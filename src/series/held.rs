@@ -3,10 +3,15 @@
 //! A suffix is a [`Series`] of the latest readings, so writes to it run the same code as any others.
 //! That series never leaves this file, except as an [`Excerpt`]. So nothing can take it for the whole.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
-use super::{Annotations, Applied, ENTRY_BYTES, Headroom, Series, Session, Stored, Timing};
-use crate::model::{Place, Reading, Request, SeriesId, SeriesName, Step, Summary, Time};
+use super::{
+    Annotations, Applied, ENTRY_BYTES, Headroom, Series, Session, Stored, Timing, session::PLANNED,
+};
+use crate::model::{
+    Change, Error, Place, Reading, Request, Result, SeriesId, SeriesName, SessionOptions, Step,
+    Summary, Time, limits,
+};
 
 /// An evicted series keeps the readings this close to its last one,
 const RECENT_NANOS: i64 = 3 * Step::DAY.nanos();
@@ -56,23 +61,20 @@ struct Omitted {
 }
 
 /// The readings of a series from some time on, and perhaps no earlier ones.
-pub(crate) struct Excerpt(Stored);
+pub(crate) struct Excerpt {
+    stored: Stored,
+    is_whole: bool,
+}
 
 impl Excerpt {
     /// As a series of their own, with the same metadata, last reading and invalidations. Its
     /// length, positions, first time and history say nothing about the real one.
     pub(crate) fn as_shorter_series(&self) -> &Stored {
-        &self.0
+        &self.stored
     }
-}
 
-/// Tells whether anything still holds a snapshot of some version.
-#[derive(Default)]
-pub(crate) struct Watch(Weak<Series>);
-
-impl Watch {
-    pub(crate) fn is_alive(&self) -> bool {
-        self.0.strong_count() > 0
+    pub(crate) fn whole(&self) -> Option<&Stored> {
+        self.is_whole.then_some(&self.stored)
     }
 }
 
@@ -94,32 +96,36 @@ impl Version {
         Some(Stored { name: self.name.clone(), id: self.id, series })
     }
 
-    /// `None` unless it [holds](Held::holds_since) those readings.
-    pub(crate) fn since(self, from: Option<Time>) -> Option<Excerpt> {
-        let Self { name, id, held } = self;
-        held.holds_since(from).then_some(Excerpt(Stored { name, id, series: held.series }))
+    pub(crate) fn excerpt(self) -> Excerpt {
+        let Self { name, id, held: Held { series, omitted } } = self;
+        Excerpt { stored: Stored { name, id, series }, is_whole: omitted.is_none() }
+    }
+}
+
+impl Held {
+    /// About how much memory so many readings add.
+    #[inline]
+    pub(crate) fn growth_bytes(readings: usize) -> usize {
+        READING_BYTES * readings
+    }
+
+    /// The same at worst: in a new series, with values that are all distinct.
+    pub(crate) fn most_growth_bytes(readings: usize) -> usize {
+        4 * ENTRY_BYTES + 3 * READING_BYTES * readings
     }
 
     /// Of the whole series.
-    pub(crate) fn summary(&self) -> Summary {
-        let own = self.held.series.summary(&self.name, self.id);
-        let Some(omitted) = &self.held.omitted else { return own };
+    pub(crate) fn summary(&self, name: &SeriesName, id: SeriesId) -> Summary {
+        let own = self.series.summary(name, id);
+        let Some(omitted) = &self.omitted else { return own };
         Summary {
             len: omitted.len + own.len,
             present: omitted.present + own.present,
             invalidated: omitted.invalidated + own.invalidated,
             first_time: omitted.first_time,
-            bytes: self.held.whole_bytes(),
+            bytes: self.whole_bytes(),
             ..own
         }
-    }
-}
-
-impl Held {
-    /// About the most memory that a write of so many readings adds.
-    #[inline]
-    pub(crate) fn growth_bytes(readings: usize) -> usize {
-        4 * ENTRY_BYTES + READING_BYTES * readings
     }
 
     #[inline]
@@ -138,9 +144,9 @@ impl Held {
         self.series.heap_bytes() + self.omitted.as_ref().map_or(0, |_| 2 * size_of::<Omitted>())
     }
 
-    /// About the most memory that the whole series takes.
+    /// About how much memory the whole series takes.
     #[inline]
-    pub(crate) fn whole_bytes(&self) -> usize {
+    fn whole_bytes(&self) -> usize {
         let Some(omitted) = &self.omitted else { return ENTRY_BYTES + self.heap_bytes() };
         omitted.whole.0 + READING_BYTES * (self.len() - omitted.whole.1)
     }
@@ -151,16 +157,16 @@ impl Held {
         Arc::strong_count(&self.series) > 1
     }
 
-    pub(crate) fn watch(&self) -> Watch {
-        Watch(Arc::downgrade(&self.series))
+    #[inline]
+    pub(crate) fn lacks_summaries(&self) -> bool {
+        self.omitted.is_none() && self.series.lacks_summaries()
     }
 
-    /// Whether it has every reading that is stamped at `from` or later or, without that, at all.
+    /// Whether it has every reading that is stamped at `from` or later.
     #[inline]
-    pub(crate) fn holds_since(&self, from: Option<Time>) -> bool {
-        let Some(omitted) = &self.omitted else { return true };
+    pub(crate) fn holds_since(&self, from: Time) -> bool {
         // An untimed series has no reading at any time.
-        from.is_some() && omitted.last_time < from
+        self.omitted.as_ref().is_none_or(|omitted| omitted.last_time < Some(from))
     }
 
     /// Whether `requests` depend on no omitted reading, and leave the whole series within
@@ -174,25 +180,28 @@ impl Held {
             Request::Measurement(_, place) => match place {
                 Place::End => true,
                 Place::From(first) => first.index() >= omitted.len,
-                Place::At(time) => self.holds_since(Some(*time)),
+                Place::At(time) => self.holds_since(*time),
             },
             Request::Burst(burst) if !burst.queries.is_empty() => false,
             Request::Burst(burst) => match &burst.place {
                 Place::End => true,
                 Place::From(first) => first.index() >= omitted.len,
-                Place::At(times) => times.iter().all(|&time| self.holds_since(Some(time))),
+                Place::At(times) => times.iter().all(|&time| self.holds_since(time)),
             },
         };
         requests.iter().all(holds)
             && self.has_room(requests.iter().map(Request::reading_count).sum(), most_bytes)
     }
 
-    /// The same for readings at `times`.
+    /// Whether it admits readings at `times`, and can take them without a long computation.
     #[inline]
-    pub(crate) fn admits_put(&self, times: &[Time], most_bytes: usize) -> bool {
-        self.omitted.is_none()
-            || (times.iter().all(|&time| self.holds_since(Some(time)))
-                && self.has_room(times.len(), most_bytes))
+    pub(crate) fn takes_quickly(&self, times: &[Time], most_bytes: usize) -> bool {
+        let is_admitted = self.omitted.is_none()
+            || (times.iter().all(|&time| self.holds_since(time))
+                && self.has_room(times.len(), most_bytes));
+        is_admitted
+            && self.len() + times.len() <= limits::SERIES_READINGS
+            && !Session::is_slow_put(&self.series, times)
     }
 
     fn has_room(&self, readings: usize, most_bytes: usize) -> bool {
@@ -201,11 +210,6 @@ impl Held {
 
     pub(crate) fn is_slow(&self, requests: &[Request]) -> bool {
         Session::is_slow(&self.series, requests)
-    }
-
-    #[inline]
-    pub(crate) fn is_slow_put(&self, times: &[Time]) -> bool {
-        Session::is_slow_put(&self.series, times)
     }
 
     /// As [`Session::apply`], for requests that it [admits](Self::admits).
@@ -223,35 +227,55 @@ impl Held {
         applied
     }
 
-    /// The same for one burst of timed readings, without its ack.
+    /// The changes for readings that it [takes quickly](Self::takes_quickly). Conflicts that are
+    /// skipped go to `skipped`, each with its index.
     #[inline]
-    pub(crate) fn put(
-        &mut self,
-        session: &mut Session,
-        id: SeriesId,
-        headroom: Headroom,
+    pub(crate) fn plan_put(
+        &self,
+        options: &SessionOptions,
         times: &[Time],
         readings: &[Reading],
-    ) -> Applied {
-        assert!(self.admits_put(times, usize::MAX), "the readings need the whole series");
-        let omitted = self.omitted_len();
-        let applied = session.put(&mut self.series, omitted, id, headroom, times, readings);
-        self.stay_short();
-        applied
+        skipped: &mut Vec<(usize, Error)>,
+    ) -> Result<[Option<Change>; 4]> {
+        self.series.plan_put(options, times, readings, skipped)
     }
 
-    /// The suffix that an eviction leaves, unless that is all of it.
-    pub(crate) fn evicted(&self, keep: Keep) -> Option<Self> {
+    /// Makes the next of those changes, in place unless a snapshot is in use.
+    #[inline]
+    pub(crate) fn apply_planned(&mut self, change: &Change) {
+        Arc::make_mut(&mut self.series).apply(change).expect(PLANNED);
+        self.stay_short();
+    }
+
+    /// What its next eviction leaves, unless it is too short for one.
+    #[inline]
+    pub(crate) fn next_eviction(&self) -> Option<Keep> {
+        match self.series.len() {
+            len if len > FEWEST_RECENT && self.omitted.is_none() => Some(Keep::Recent),
+            len => (len > LAST_READINGS).then_some(Keep::Last),
+        }
+    }
+
+    /// The suffix that the [next eviction](Self::next_eviction) leaves.
+    pub(crate) fn evicted(&self, keep: Keep) -> Self {
+        self.last(self.kept(keep).min(self.series.len() - 1))
+    }
+
+    fn kept(&self, keep: Keep) -> usize {
         let series = &*self.series;
         let last_time = series.times(series.len() - 1..series.len()).pop();
         let recent = last_time.map_or(0, |last| {
             series.len() - series.count_before(last.nanos().saturating_sub(RECENT_NANOS))
         });
-        let kept = match keep {
+        match keep {
             Keep::Recent => recent.clamp(FEWEST_RECENT, MOST_RECENT),
             Keep::Last => LAST_READINGS,
-        };
-        let start = series.len().checked_sub(kept).filter(|&start| start > 0)?;
+        }
+    }
+
+    /// `kept` is fewer readings than it has.
+    fn last(&self, kept: usize) -> Self {
+        let (series, start) = (&*self.series, self.series.len() - kept);
         let last_time = series.times(start - 1..start).pop();
         let since = last_time.map_or(i64::MIN, |time| time.nanos() + 1);
         let before = self.omitted.as_deref();
@@ -265,7 +289,7 @@ impl Held {
             whole: before.map_or((self.whole_bytes(), self.len()), |it| it.whole),
             longest: longest(kept),
         };
-        Some(Self { series: Arc::new(series.suffix(start, since)), omitted: Some(omitted.into()) })
+        Self { series: Arc::new(series.suffix(start, since)), omitted: Some(omitted.into()) }
     }
 
     #[inline]
@@ -278,10 +302,13 @@ impl Held {
     fn stay_short(&mut self) {
         let len = self.series.len();
         let Some(omitted) = self.omitted.as_ref().filter(|it| len >= it.longest) else { return };
-        *self = self.evicted(Keep::Recent).unwrap_or_else(|| Self {
-            series: self.series.clone(),
-            omitted: Some(Omitted { longest: longest(len), ..Omitted::clone(omitted) }.into()),
-        });
+        match self.kept(Keep::Recent) {
+            kept if kept < len => *self = self.last(kept),
+            _ => {
+                let omitted = Omitted { longest: longest(len), ..Omitted::clone(omitted) };
+                self.omitted = Some(omitted.into());
+            }
+        }
     }
 }
 

@@ -38,7 +38,8 @@ impl History {
         let last = automatic.back().map_or(0, |it| it.time.nanos());
         let is_open = |it: &&Arc<HistoryEntry>| last.abs_diff(it.time.nanos()) < MERGED_NANOS;
         let mut latest = Self::default();
-        for entry in operations.back().into_iter().chain(automatic.iter().rev().take_while(is_open)) {
+        for entry in operations.back().into_iter().chain(automatic.iter().rev().take_while(is_open))
+        {
             latest.insert(entry.clone());
         }
         latest

@@ -15,7 +15,7 @@ mod upkeep;
 
 use std::{ops::Range, sync::Arc};
 
-pub(crate) use held::{Excerpt, Held, Keep, Version, Watch};
+pub(crate) use held::{Excerpt, Held, Keep, Version};
 use history::History;
 use invalid::Invalidations;
 pub(crate) use means::count_means_above;

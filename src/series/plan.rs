@@ -1,7 +1,9 @@
 //! Checks a write against a series, and works out what in it is new. Nothing is changed here.
 
 use super::Series;
-use crate::model::{Error, Metadata, OnConflict, Reading, Reason, Result, SessionOptions, Time};
+use crate::model::{
+    Change, Error, Metadata, OnConflict, Reading, Reason, Result, SessionOptions, Time,
+};
 
 impl Series {
     /// Of `readings`, which start at index `first`, those that the series does not hold yet.
@@ -34,7 +36,12 @@ impl Series {
     }
 
     /// Refuses `readings`, which start at index `first`, if they would be taken for a resend.
-    pub(super) fn check_new(&self, omitted: usize, first: usize, readings: &[Reading]) -> Result<()> {
+    pub(super) fn check_new(
+        &self,
+        omitted: usize,
+        first: usize,
+        readings: &[Reading],
+    ) -> Result<()> {
         if self.plan_append(omitted, first, readings)?.len() == readings.len() {
             return Ok(());
         }
@@ -45,10 +52,29 @@ impl Series {
         Err(Error::new(Reason::SeriesChanged, message))
     }
 
-    /// Of `readings`, those that change the series, in the order of their times. Conflicts that
-    /// are skipped go to `skipped`, each with its index. The times of the stored readings that it
-    /// replaces go to `corrected`.
+    /// What a timed write changes: the metadata, the readings, and the history of each. Conflicts
+    /// that are skipped go to `skipped`, each with its index. There is at least one reading.
+    #[inline]
     pub(super) fn plan_put(
+        &self,
+        options: &SessionOptions,
+        times: &[Time],
+        readings: &[Reading],
+        skipped: &mut Vec<(usize, Error)>,
+    ) -> Result<[Option<Change>; 4]> {
+        let describe = self.plan_describe(options)?.map(|new| Change::Describe(new.into()));
+        let mut corrected = Vec::new();
+        let (times, readings) =
+            self.new_readings(times, readings, options.on_conflict, skipped, &mut corrected)?;
+        let [declared, correction] =
+            self.plan_history(describe.as_ref(), &corrected, &options.author);
+        let put = (!times.is_empty()).then_some(Change::Put { times, readings });
+        Ok([describe, put, declared, correction])
+    }
+
+    /// Of `readings`, those that change the series, in the order of their times. The times of
+    /// the stored readings that they replace go to `corrected`.
+    fn new_readings(
         &self,
         times: &[Time],
         readings: &[Reading],

@@ -57,18 +57,16 @@ impl Recovery {
         Err(Error::new(Reason::Storage, fault))
     }
 
-    pub(crate) fn heap_bytes(&self) -> usize {
-        self.series.values().map(|(_, series)| series.heap_bytes()).sum()
-    }
-
     /// The series that were not deleted, in the order of their ids.
     pub(crate) fn into_series(mut self) -> impl Iterator<Item = Stored> {
-        self.series.into_iter().filter(|(_, it)| it.1.len() > 0).map(move |(id, (name, mut series))| {
-            if let Some(invalidations) = self.invalidations.remove(&id) {
-                series.invalidate_all(invalidations);
-            }
-            Stored { name, id, series: Arc::new(series) }
-        })
+        self.series.into_iter().filter(|(_, it)| it.1.len() > 0).map(
+            move |(id, (name, mut series))| {
+                if let Some(invalidations) = self.invalidations.remove(&id) {
+                    series.invalidate_all(invalidations);
+                }
+                Stored { name, id, series: Arc::new(series) }
+            },
+        )
     }
 
     #[cfg(test)]
@@ -106,7 +104,8 @@ impl<F: FnMut(Stored)> SerialRecovery<F> {
     fn end_series(&mut self) {
         for mut stored in std::mem::take(&mut self.current.1).into_series() {
             if !self.names.insert(stored.name.clone()) {
-                stored.name = format!("salvaged/{}", stored.id).parse().expect("a short plain name");
+                stored.name =
+                    format!("salvaged/{}", stored.id).parse().expect("a short plain name");
             }
             (self.on_series)(stored);
         }

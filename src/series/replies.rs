@@ -52,8 +52,8 @@ impl Replies {
     }
 
     /// Whether a change at `index` would alter the answer to a query that has no snapshot yet.
-    pub(super) fn depend_on(&self, index: impl FnOnce() -> usize) -> bool {
-        self.unbound.is_some_and(|(_, furthest)| index() < furthest)
+    pub(super) fn depend_on(&self, index: usize) -> bool {
+        self.unbound.is_some_and(|(_, furthest)| index < furthest)
     }
 
     /// Has the queries so far answered from `series`.

@@ -9,13 +9,13 @@ use crate::model::{
 };
 
 /// More readings than this take too long to apply while other streams wait.
-const QUICK_READINGS: usize = 4_096;
+pub(super) const QUICK_READINGS: usize = 4_096;
 /// A write of more readings is undone if it outgrows its headroom. A smaller one may overshoot.
 const SMALL_WRITE: usize = 1_024;
 /// About the most that a snapshot keeps alive after a late reading: one leaf of the index.
 const SNAPSHOT_BYTES: usize = 1 << 20;
 
-const PLANNED: &str = "the change was planned on this series";
+pub(super) const PLANNED: &str = "the change was planned on this series";
 
 /// The state of one stream.
 pub(crate) struct Session {
@@ -53,7 +53,7 @@ impl Session {
     }
 
     /// Whether `requests` may take more than about a millisecond on `series`.
-    pub(crate) fn is_slow(series: &Series, requests: &[Request]) -> bool {
+    pub(super) fn is_slow(series: &Series, requests: &[Request]) -> bool {
         let is_slow = |request: &Request| match request {
             Request::Measurement(_, Place::At(time)) => Self::is_slow_put(series, &[*time]),
             Request::Burst(burst) => {
@@ -67,34 +67,12 @@ impl Session {
     }
 
     /// The same for readings at `times`. One that is late enough rebuilds a leaf of the index.
-    pub(crate) fn is_slow_put(series: &Series, times: &[Time]) -> bool {
+    pub(super) fn is_slow_put(series: &Series, times: &[Time]) -> bool {
         let Some(earliest) = times.iter().min() else { return false };
         let rebuilds = |it: &Series| it.count_before(earliest.nanos()) < it.index.sealed();
         times.len() > QUICK_READINGS
             || rebuilds(series)
             || series.annotations().is_some_and(|it| rebuilds(&it.raw))
-    }
-
-    /// As [`Self::apply`] for one burst of timed readings, without its ack.
-    pub(super) fn put(
-        &mut self,
-        series: &mut Arc<Series>,
-        omitted: usize,
-        id: SeriesId,
-        headroom: Headroom,
-        times: &[Time],
-        readings: &[Reading],
-    ) -> Applied {
-        let mut transaction = Transaction {
-            session: self,
-            series,
-            omitted,
-            id: Some(id),
-            headroom,
-            applied: Applied::default(),
-        };
-        let error = transaction.put(times, readings).err();
-        Applied { error, ..transaction.applied }
     }
 
     /// Whether `requests` are all queries, and none of them names a position past `series`.
@@ -131,8 +109,14 @@ impl Session {
         mut requests: Vec<Request>,
     ) -> Applied {
         let readings_before = self.reading_count;
-        let mut transaction =
-            Transaction { session: self, series, omitted, id, headroom, applied: Applied::default() };
+        let mut transaction = Transaction {
+            session: self,
+            series,
+            omitted,
+            id,
+            headroom,
+            applied: Applied::default(),
+        };
         let error = transaction.all(&mut requests).err();
         let mut applied = Applied { error, ..transaction.applied };
         applied.replies.bind(series);
@@ -329,31 +313,20 @@ impl Transaction<'_> {
 
     /// There is at least one reading.
     fn put(&mut self, times: &[Time], readings: &[Reading]) -> Result<()> {
-        let options = &self.session.options;
-        let describe = self.series.plan_describe(options)?.map(|new| Change::Describe(new.into()));
-        let mut corrected = Vec::new();
-        let (new_times, new) = self.series.plan_put(
-            times,
-            readings,
-            options.on_conflict,
-            &mut self.applied.skipped,
-            &mut corrected,
-        )?;
-        let [declared, correction] =
-            self.series.plan_history(describe.as_ref(), &corrected, &options.author);
-        let added = new.len();
-        if added > 0
-            && self.applied.replies.depend_on(|| self.series.count_before(new_times[0].nanos()))
-        {
-            self.applied.replies.bind(self.series);
-            self.applied.snapshot_bytes += self.series.heap_bytes().min(SNAPSHOT_BYTES);
+        let (options, skipped) = (&self.session.options, &mut self.applied.skipped);
+        let changes = self.series.plan_put(options, times, readings, skipped)?;
+        let mut added = 0;
+        if let [_, Some(Change::Put { times: new, .. }), ..] = &changes {
+            let first = self.series.count_before(new[0].nanos());
+            added = new.len();
+            if self.applied.replies.depend_on(first) {
+                self.applied.replies.bind(self.series);
+                self.applied.snapshot_bytes += self.series.heap_bytes().min(SNAPSHOT_BYTES);
+            }
+            if first < self.series.index.sealed() {
+                self.applied.replaced_bytes += self.series.heap_bytes().min(added * SNAPSHOT_BYTES);
+            }
         }
-        if added > 0 && self.series.count_before(new_times[0].nanos()) < self.series.index.sealed()
-        {
-            self.applied.replaced_bytes += self.series.heap_bytes().min(added * SNAPSHOT_BYTES);
-        }
-        let put = (added > 0).then_some(Change::Put { times: new_times, readings: new });
-        let changes = [describe, put, declared, correction];
         if changes.iter().any(Option::is_some) {
             self.grow(added, |series| {
                 for change in changes.iter().flatten() {
@@ -366,7 +339,8 @@ impl Transaction<'_> {
         }
         self.session.options.metadata = None;
         self.session.reading_count += readings.len() as u64;
-        self.session.last_position = self.omitted + self.series.count_before(times[times.len() - 1].nanos()) + 1;
+        self.session.last_position =
+            self.omitted + self.series.count_before(times[times.len() - 1].nanos()) + 1;
         Ok(())
     }
 

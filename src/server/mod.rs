@@ -1,5 +1,6 @@
 //! The listener, TLS, tokens, health and metrics, and the order of starting and stopping.
 
+mod cluster;
 mod connection;
 mod credentials;
 mod exporter;
@@ -18,15 +19,17 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub(crate) use cluster::ClusterConfig;
+use cluster::{HEALTH_INTERVAL, Node};
 use connection::{Connections, Protocol};
 pub(crate) use credentials::Credentials;
-use futures_util::{Stream, StreamExt};
+use futures_util::{Stream, StreamExt, future::OptionFuture};
 pub(crate) use machine::default_memory_bytes;
 use tokio::{
     io::DuplexStream,
     net::TcpListener,
     task::{JoinError, JoinHandle},
-    time::timeout,
+    time::{sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
@@ -38,11 +41,11 @@ use crate::{
     api::Api,
     budget::Budget,
     grpc::{self, CallLayer},
-    http::HttpState,
+    http::{HttpState, Mapping},
     metrics::Metrics,
     model::{Error, Reason, Result},
-    series::Recovery,
-    store::{Folder, Store, Volatile},
+    series::{SerialRecovery, Stored},
+    store::{Cluster, Folder, Store, Volatile},
     wire,
 };
 
@@ -56,12 +59,21 @@ pub(crate) struct Config {
     /// The file that maps line protocol to series.
     pub(crate) mapping: Option<PathBuf>,
     pub(crate) metrics_listen: Option<SocketAddr>,
-    /// Without a folder nothing is kept.
-    pub(crate) data: Option<PathBuf>,
+    pub(crate) storage: Storage,
     pub(crate) memory_bytes: usize,
     pub(crate) max_new_series: usize,
     pub(crate) credentials: Credentials,
 }
+
+pub(crate) enum Storage {
+    /// Nothing is kept.
+    Memory,
+    Folder(PathBuf),
+    Cluster(ClusterConfig),
+}
+
+/// Opens the store, and gives the series that it starts with. It blocks.
+type Open = Box<dyn FnOnce() -> Result<(Catalog, Box<dyn Store>)> + Send>;
 
 /// The service before it has a listener or data.
 struct Service {
@@ -70,6 +82,7 @@ struct Service {
     api: Api,
     budget: Arc<Budget>,
     stopping: CancellationToken,
+    node: Option<Node>,
 }
 
 impl Service {
@@ -79,7 +92,22 @@ impl Service {
         let stopping = CancellationToken::new();
         let api =
             Api::new(handle.clone(), budget.clone(), metrics, max_new_series, stopping.clone());
-        Self { actor, handle, api, budget, stopping }
+        Self { actor, handle, api, budget, stopping, node: None }
+    }
+
+    /// A folder is locked at once.
+    fn attach(&mut self, storage: Storage) -> Result<Open> {
+        Ok(match storage {
+            Storage::Memory => Box::new(|| Ok((Catalog::default(), Box::new(Volatile) as _))),
+            Storage::Folder(path) => {
+                let (folder, bytes) = (Folder::create_or_lock(&path)?, self.budget.cache_limit());
+                Box::new(move || recover(folder, &path, bytes))
+            }
+            Storage::Cluster(config) => {
+                let cluster = self.node.insert(Node::new(config, &mut self.api)).cluster.clone();
+                Box::new(move || Ok((Catalog::default(), cluster.open()?)))
+            }
+        })
     }
 }
 
@@ -98,12 +126,13 @@ pub(crate) async fn serve(
     reloads: impl Stream<Item = ()> + Send + 'static,
 ) -> Result<()> {
     allocator::return_memory_promptly();
-    let service = Service::new(config.memory_bytes, config.max_new_series);
-    let (api, credentials) = (&service.api, Arc::new(config.credentials));
-    let http_state = HttpState::new(api.clone());
-    credentials.load(&api.auth)?;
-    load_mapping(config.mapping.as_deref(), &http_state)?;
-    let folder = config.data.as_deref().map(Folder::create_or_lock).transpose()?;
+    let mut service = Service::new(config.memory_bytes, config.max_new_series);
+    let credentials = Arc::new(config.credentials);
+    credentials.load(&service.api.auth)?;
+    let mapping = config.mapping.as_deref().map(read_mapping).transpose()?;
+    let open = service.attach(config.storage)?;
+    let (api, http_state) = (&service.api, HttpState::new(service.api.clone()));
+    http_state.set_mapping(mapping.unwrap_or_default());
 
     let bind = |address, what| -> Result<_> {
         let listener = connection::bind(address)?;
@@ -123,32 +152,34 @@ pub(crate) async fn serve(
     let auth = api.auth.clone();
     let reload = move |()| {
         credentials.reload(&auth);
-        if let Err(error) = load_mapping(config.mapping.as_deref(), &http_state) {
-            tracing::error!(%error, "kept the old mapping");
+        match config.mapping.as_deref().map(read_mapping) {
+            Some(Ok(mapping)) => http_state.set_mapping(mapping),
+            Some(Err(error)) => tracing::error!(%error, "kept the old mapping"),
+            None => {}
         }
         tracing::info!("reloaded");
     };
     tokio::spawn(reloads.map(reload).count());
-    serve_on(listeners, service, move || recover(folder, config.data.as_deref()), stop).await
+    serve_on(listeners, service, open, stop).await
 }
 
-fn load_mapping(path: Option<&Path>, http: &HttpState) -> Result<()> {
-    let Some(path) = path else { return Ok(()) };
+fn read_mapping(path: &Path) -> Result<Mapping> {
     let fault = |cause: &dyn Display| bad_setup(format!("{}: {cause}", path.display()));
     let text = fs::read_to_string(path).map_err(|error| fault(&error))?;
-    http.set_mapping(toml::from_str(&text).map_err(|error| fault(&error))?);
-    Ok(())
+    toml::from_str(&text).map_err(|error| fault(&error))
 }
 
-/// Listens at once, so that health can be asked during `recover`. Other calls wait for it.
+/// Listens at once, so that health can be asked during `open`. Other calls wait for it.
 async fn serve_on(
     listeners: Listeners,
-    Service { actor, handle, api, budget, stopping }: Service,
-    recover: impl FnOnce() -> Result<(Catalog, Box<dyn Store>)> + Send + 'static,
+    Service { actor, handle, api, budget, stopping, mut node }: Service,
+    open: Open,
     stop: impl Future<Output = ()>,
 ) -> Result<()> {
     let Listeners { http_state, credentials, .. } = listeners;
-    let (health, routes) = with_standard_services(grpc::routes(api.clone())).await;
+    let routes =
+        node.as_ref().map_or_else(|| grpc::routes(api.clone()), |it| it.routes(api.clone()));
+    let (health, routes) = with_standard_services(routes).await;
     let connections = Connections::new(api, credentials, budget.open_account(), stopping.clone());
     connections.listen(listeners.grpc, Protocol::Grpc(routes.prepare()));
     if let Some(listener) = listeners.http {
@@ -158,15 +189,16 @@ async fn serve_on(
 
     let mut stop = pin!(stop);
     let (catalog, store) = tokio::select! {
-        recovered = tokio::task::spawn_blocking(recover) => recovered.map_err(panicked)??,
+        opened = tokio::task::spawn_blocking(open) => opened.map_err(panicked)??,
         () = &mut stop => return Ok(()),
     };
     let mut running = pin!(watch(tokio::spawn(actor.run(catalog, store))));
-    report(&health, ServingStatus::Serving).await;
-    http_state.set_serving(true);
-    tracing::info!("ready");
+    node.iter_mut().for_each(|node| node.join(handle.clone()));
+    let cluster = node.as_ref().map(|node| node.cluster.clone());
     tokio::select! {
         ended = &mut running => return ended,
+        Some(ended) = OptionFuture::from(node.as_mut().map(Node::ended)) => return ended,
+        () = keep_health(&health, &http_state, cluster.as_deref()) => {}
         () = &mut stop => {}
     }
 
@@ -174,10 +206,31 @@ async fn serve_on(
     report(&health, ServingStatus::NotServing).await;
     http_state.set_serving(false);
     stopping.cancel();
-    timeout(CALLS_GRACE, connections.drained()).await.ok();
+    let left = OptionFuture::from(node.as_mut().map(Node::leave));
+    timeout(CALLS_GRACE, async { tokio::join!(connections.drained(), left) }).await.ok();
+    drop(node);
     handle.stop();
     // Whatever was acknowledged is on disk already, so a slow close is safe to cut short.
     timeout(STORE_GRACE, running).await.unwrap_or(Ok(()))
+}
+
+/// A lone server serves from now on, and a node while it holds its lease. It never completes.
+async fn keep_health(health: &HealthReporter, http: &HttpState, cluster: Option<&Cluster>) {
+    let mut was_serving = false;
+    loop {
+        let is_serving = cluster.is_none_or(Cluster::is_serving);
+        if std::mem::replace(&mut was_serving, is_serving) != is_serving {
+            let status =
+                if is_serving { ServingStatus::Serving } else { ServingStatus::NotServing };
+            report(health, status).await;
+            http.set_serving(is_serving);
+            tracing::info!("{}", if is_serving { "ready" } else { "not serving" });
+        }
+        match cluster {
+            Some(_) => sleep(HEALTH_INTERVAL).await,
+            None => std::future::pending().await,
+        }
+    }
 }
 
 /// Starts a service that keeps nothing on disk, and returns a connection to it. The service ends
@@ -194,17 +247,19 @@ pub(crate) fn in_process() -> DuplexStream {
     near
 }
 
-fn recover(folder: Option<Folder>, path: Option<&Path>) -> Result<(Catalog, Box<dyn Store>)> {
-    let Some((folder, path)) = folder.zip(path) else {
-        return Ok((Catalog::default(), Box::new(Volatile)));
-    };
-    let (started, mut recovery) = (Instant::now(), Recovery::default());
+/// Checks every series, and keeps the last ones that fit in `most_bytes`.
+fn recover(folder: Folder, path: &Path, most_bytes: usize) -> Result<(Catalog, Box<dyn Store>)> {
+    let (started, mut catalog, mut series, mut readings) =
+        (Instant::now(), Catalog::default(), 0, 0);
+    let mut recovery = SerialRecovery::new(|stored: Stored| {
+        (series, readings) = (series + 1, readings + stored.series.len());
+        catalog.add(stored, most_bytes);
+    });
     let store = folder.open(&mut |record| recovery.apply(record))?;
-    let catalog = recovery.finish();
-    let readings: usize = catalog.values().map(|stored| stored.series.len()).sum();
-    let (series, milliseconds) = (catalog.len(), started.elapsed().as_millis() as u64);
+    recovery.finish();
+    let milliseconds = started.elapsed().as_millis() as u64;
     tracing::info!(folder = ?path, series, readings, milliseconds, "opened");
-    Ok((catalog.into(), store))
+    Ok((catalog, store))
 }
 
 async fn with_standard_services(routes: Routes) -> (HealthReporter, Routes) {

@@ -14,8 +14,7 @@ use tonic_health::pb::{HealthCheckRequest, health_check_response, health_client:
 use super::*;
 use crate::{
     Client, Decimal,
-    model::{Record, limits},
-    series::Stored,
+    model::{Pattern, Record, SeriesId, ShardSet, limits},
     wire::proto::{self, measurement, observe_request, observe_response},
 };
 
@@ -32,7 +31,7 @@ fn stalled(store: impl Store + 'static) -> (SocketAddr, mpsc::Sender<()>, JoinHa
         released.recv().ok();
         Ok((Catalog::default(), Box::new(store) as Box<dyn Store>))
     };
-    (listen, release, tokio::spawn(serve_on(listeners, service, recover, pending())))
+    (listen, release, tokio::spawn(serve_on(listeners, service, Box::new(recover), pending())))
 }
 
 fn framed(kind: observe_request::Kind) -> Bytes {
@@ -193,14 +192,12 @@ async fn a_panic_in_the_writer_ends_the_server_with_an_error() {
 #[tokio::test]
 async fn a_panic_in_the_actor_ends_the_server_with_an_error() {
     let Service { actor, handle, .. } = Service::new(1 << 30, 0);
-    let name: crate::model::SeriesName = "s".parse().unwrap();
-    let stored =
-        Stored { name: name.clone(), id: crate::model::SeriesId(1), series: Arc::default() };
-    let running = tokio::spawn(
-        actor.run(std::collections::BTreeMap::from([(name, stored)]).into(), Box::new(Volatile)),
-    );
-    let looking =
-        handle.page(crate::model::Pattern::everything(), |_| panic!("a broken invariant"), None, 1);
+    let series = Arc::new(crate::series::Series::untimed(&[Decimal::default().into()]));
+    let mut catalog = Catalog::default();
+    catalog.add(Stored { name: "s".parse().unwrap(), id: SeriesId(1), series }, usize::MAX);
+    let running = tokio::spawn(actor.run(catalog, Box::new(Volatile)));
+    let broken = |_: &_| panic!("a broken invariant");
+    let looking = handle.page(ShardSet::ALL, Pattern::everything(), broken, None, 1);
     let (looked, ended) = tokio::join!(looking, watch(running));
     assert_eq!(
         (looked.err().unwrap().reason(), ended.unwrap_err().reason()),

@@ -132,9 +132,11 @@ impl Compactor {
             CompactionTask::Log if !self.deleted.is_empty() => self.write_tombstones(db),
             CompactionTask::Log => self.compact_log(db),
             CompactionTask::Purge => self.purge(db),
-            CompactionTask::Dedup => self.dedup.step(&mut SqliteChunks(db, &mut self.manifest)).inspect(|_| {
-                self.should_vacuum |= !self.dedup.is_due() && self.dedup.take_has_freed();
-            }),
+            CompactionTask::Dedup => {
+                self.dedup.step(&mut SqliteChunks(db, &mut self.manifest)).inspect(|_| {
+                    self.should_vacuum |= !self.dedup.is_due() && self.dedup.take_has_freed();
+                })
+            }
             CompactionTask::Vacuum => vacuum(db, self.step_bytes()).inspect(|&bytes| {
                 self.should_vacuum = bytes > 0;
             }),

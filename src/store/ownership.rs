@@ -12,19 +12,16 @@ use rustix::time::{ClockId, clock_gettime};
 
 use crate::model::{Result, SeriesId, SeriesName, Shard, ShardSet, Summary};
 
-/// The actor, as a shared store sees it. Each method blocks until it is done, or the actor has
-/// ended, so none may be called from a commit or from an asynchronous task.
+/// The actor, as a shared store sees it. Neither method may be called from a commit, or from an
+/// asynchronous task.
 pub(crate) trait ShardOwner: Send + Sync {
     /// The actor answers for `shard` while `lease` holds. With an error in place of the series, as
     /// for a damaged shard, that is its answer to every call.
     fn gain(&self, shard: Shard, series: Result<Vec<Listed>>, lease: Arc<Lease>);
 
-    /// The actor stops answering for `shards`, ends their streams and commits what it has for them.
+    /// The actor stops answering for `shards`, and forgets their series. This returns once none of
+    /// their writes is being committed, and must come before they are gained again.
     fn release(&self, shards: ShardSet);
-
-    /// The actor fails all that it owes, and forgets every stored series. This returns once no
-    /// commit is under way, and must come before the first shard is gained under another lease.
-    fn lose_all(&self);
 }
 
 /// A series of a shard that was just taken.

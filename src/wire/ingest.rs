@@ -1,7 +1,12 @@
 //! The messages of a gateway's stream.
 
-use super::{encode_time, invalid, parse_metadata, parse_reason, parse_time, parse_values, proto, time::each_time};
-use crate::model::{Declaration, Error, IngestAck, IngestBatch, Reading, Rejection, Result, limits};
+use super::{
+    encode_time, invalid, parse_metadata, parse_reason, parse_time, parse_values, proto,
+    time::each_time,
+};
+use crate::model::{
+    Declaration, Error, IngestAck, IngestBatch, Reading, Rejection, Result, limits,
+};
 
 /// Keeps a response well under the 4 MiB that stock clients take.
 const REFUSED_PER_MESSAGE: usize = 2_000;

@@ -151,7 +151,8 @@ impl Postgres {
     /// Starts it on the same port and data.
     pub fn resume(&mut self) {
         let log = fs::File::create(self.folder.path().join("log")).unwrap();
-        self.process = Some(self.command("postgres").args(["-D", "data"]).stderr(log).spawn().unwrap());
+        self.process =
+            Some(self.command("postgres").args(["-D", "data"]).stderr(log).spawn().unwrap());
         self.wait_until("true");
     }
 

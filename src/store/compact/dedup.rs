@@ -13,10 +13,7 @@ use std::{
 use super::chunks::{CHUNK_READINGS, END};
 use crate::{
     model::{Change, Event, Result, SeriesId, Time},
-    store::format::{
-        blob::ChunkHeader,
-        record,
-    },
+    store::format::{blob::ChunkHeader, record},
 };
 
 /// The chunks of one of the stores.

@@ -163,7 +163,9 @@ fn poll_wire(wire: &mut Wire, heeds_warnings: bool, context: &mut Context<'_>) -
             Poll::Pending => return Ok(()),
             Poll::Ready(None) => return Err(away("the connection was closed")),
             Poll::Ready(Some(Err(error))) => return Err(away(&describe(&error))),
-            Poll::Ready(Some(Ok(AsyncMessage::Notice(notice)))) if heeds_warnings && notice.parsed_severity() == Some(Severity::Warning) => {
+            Poll::Ready(Some(Ok(AsyncMessage::Notice(notice))))
+                if heeds_warnings && notice.parsed_severity() == Some(Severity::Warning) =>
+            {
                 return Err(away(&format!("it warned: {}", notice.message())));
             }
             Poll::Ready(Some(Ok(_))) => {}
@@ -176,18 +178,18 @@ async fn connect_to_primary(url: &StoreUrl, name: &str) -> Result<(Client, Wire)
     for server in &url.servers {
         let limit = server.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT);
         let mut config = Config::clone(server);
-        let fault = match timeout(limit, config.application_name(name).connect(url.tls.clone())).await
-        {
-            Ok(Ok(connected)) => return Ok(connected),
-            Ok(Err(error)) => {
-                let (fault, hint) = (describe(&error), tls_hint(&error));
-                if is_wrong_login(&error) || !hint.is_empty() {
-                    reason = Reason::InvalidSetup;
+        let fault =
+            match timeout(limit, config.application_name(name).connect(url.tls.clone())).await {
+                Ok(Ok(connected)) => return Ok(connected),
+                Ok(Err(error)) => {
+                    let (fault, hint) = (describe(&error), tls_hint(&error));
+                    if is_wrong_login(&error) || !hint.is_empty() {
+                        reason = Reason::InvalidSetup;
+                    }
+                    fault + hint
                 }
-                fault + hint
-            }
-            Err(_) => format!("no answer within {limit:?}"),
-        };
+                Err(_) => format!("no answer within {limit:?}"),
+            };
         faults.push(format!("{}: {fault}", url::address(server)));
     }
     Err(Error::new(reason, format!("cannot connect to PostgreSQL at {}", faults.join("; nor at "))))

@@ -240,7 +240,8 @@ impl ShardRows {
     ) -> Result<()> {
         let mut changes = self.no_changes();
         let end = changes.open_series(db, [series].into_iter())?.remove(&series);
-        let mut end = end.ok_or_else(|| fault(format!("the series with the id {series} is gone")))?;
+        let mut end =
+            end.ok_or_else(|| fault(format!("the series with the id {series} is gone")))?;
         change(&mut end.head, &mut changes);
         changes.put_head(&end.head);
         self.change(db, changes)

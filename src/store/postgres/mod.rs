@@ -118,7 +118,8 @@ fn first_connection(url: &StoreUrl, abort: &CancellationToken) -> Result<Connect
     loop {
         match Connection::open(url, "exceed", abort.clone()) {
             Err(error)
-                if error.reason() == Reason::Unavailable && started.elapsed() < FIRST_CONNECTION =>
+                if error.reason() == Reason::Unavailable
+                    && started.elapsed() < FIRST_CONNECTION =>
             {
                 thread::sleep(heartbeat::BEAT);
             }
@@ -171,11 +172,12 @@ impl Loader for Cluster {
             // Only the whole shard tells a series that was lost from one that never was.
             session.read(|db| ShardContents::read(db, Shard::of(name)))?;
         }
-        Ok(())
+        session.check_lease()
     }
 
     fn snapshot(&self) -> Result<Box<dyn Snapshot>> {
-        let db = self.session()?.connect().map_err(unavailable)?;
-        Ok(Box::new(DatabaseSnapshot::begin(db)?))
+        let session = self.session()?;
+        let snapshot = DatabaseSnapshot::begin(session.connect().map_err(unavailable)?)?;
+        session.check_lease().map(|()| Box::new(snapshot) as _)
     }
 }

@@ -2,7 +2,6 @@
 //! again after any doubt.
 
 use std::{
-    hash::{BuildHasher, RandomState},
     sync::{
         Arc,
         atomic::Ordering::SeqCst,
@@ -11,6 +10,8 @@ use std::{
     thread,
     time::{Duration, Instant},
 };
+
+use ring::rand::{SystemRandom, generate};
 
 use super::{
     Cluster,
@@ -37,7 +38,8 @@ pub(super) fn run(cluster: &Cluster, address: &Arc<str>, actor: &dyn ShardOwner)
     let mut earlier = Vec::new();
     let mut last_logged: Option<(String, Instant)> = None;
     while !cluster.is_leaving() {
-        let id = NodeId((RandomState::new().hash_one(address) >> 1) as i64);
+        let random = generate(&SystemRandom::new()).expect("the system has randomness");
+        let id = NodeId((u64::from_le_bytes(random.expose()) >> 1) as i64);
         let me = Peer { id, address: address.clone() };
         let Err(error) = live(cluster, &me, actor, &mut earlier) else { return };
         let message = error.to_string();
@@ -66,8 +68,9 @@ fn live(
         earlier.retain(|&it| it != node);
     }
     membership::join(&mut db, me)?;
-    tracing::info!(node = me.id.0, advertised = &*me.address, "joined the cluster");
+    tracing::info!(advertised = &*me.address, "joined the cluster");
     *lock(&cluster.session) = Some(session.clone());
+    cluster.routes.send_modify(|routes| routes.node = Some(me.id));
 
     let (sender, views) = mpsc::channel();
     let result = thread::scope(|scope| {
@@ -91,7 +94,7 @@ fn live(
     cluster.metrics.nodes.set(0);
     if result.is_err() {
         cluster.metrics.rejoins.inc();
-        actor.lose_all();
+        actor.release(ShardSet::ALL);
     }
     result
 }
@@ -143,8 +146,8 @@ impl Node<'_> {
             if !observed.is_dead() || member.peer.id == self.me.id {
                 nodes.push(member.peer.id);
             } else if membership::remove(&mut self.db, member.peer.id, member.beat)? {
-                let (node, advertised) = (member.peer.id.0, &*member.peer.address);
-                tracing::warn!(node, advertised, "removed a node that has stopped beating");
+                let advertised = &*member.peer.address;
+                tracing::warn!(advertised, "removed a node that has stopped beating");
             }
         }
         self.cluster.metrics.nodes.set(nodes.len() as i64);

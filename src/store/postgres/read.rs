@@ -123,8 +123,11 @@ impl ShardContents {
     /// The series that exist. The log makes the summaries of its own series out of date.
     pub(super) fn listed(&self) -> Vec<Listed> {
         let untouched = self.heads.values().filter(|it| !self.log.series.contains_key(&it.id));
-        let untouched = untouched
-            .map(|head| Listed { name: head.name.clone(), id: head.id, summary: head.summary.clone() });
+        let untouched = untouched.map(|head| Listed {
+            name: head.name.clone(),
+            id: head.id,
+            summary: head.summary.clone(),
+        });
         let logged = self.log.series.iter().filter(|(_, logged)| !logged.is_deleted);
         let logged = logged.filter_map(|(&id, logged)| {
             let name = logged.created.as_ref().or(self.heads.get(&id).map(|head| &head.name))?;

@@ -67,6 +67,11 @@ impl Session {
         Ok(())
     }
 
+    /// What was just read is current only if this passes. An old primary still answers reads.
+    pub(super) fn check_lease(&self) -> Result<()> {
+        if self.lease.holds() { Ok(()) } else { Err(away("it has not answered this node's beats")) }
+    }
+
     pub(super) fn writer(&self) -> MutexGuard<'_, ShardWriter> {
         let _turn = lock(&self.turnstile);
         lock(&self.writer)

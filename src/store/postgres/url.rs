@@ -52,7 +52,9 @@ impl StoreUrl {
                 .parse()
                 .map_err(|_| refusal("has a malformed host, port or escape"))?;
             if config.get_hosts().len() != 1 {
-                return Err(refusal("must name each host once, as in postgres://USER@A,B/DATABASE"));
+                return Err(refusal(
+                    "must name each host once, as in postgres://USER@A,B/DATABASE",
+                ));
             }
             if config.get_user().is_none_or(str::is_empty) {
                 return Err(refusal("names no user, as in postgres://USER@HOST/DATABASE"));
@@ -87,7 +89,9 @@ impl TlsParameters {
                 _ if format!("postgres://?{pair}").parse::<Config>().is_ok() => others.push(pair),
                 _ => {
                     let which = if may_quote { quoted(key) } else { format!("number {number}") };
-                    return Err(refusal(&format!("has an unknown or malformed parameter, {which}")));
+                    return Err(refusal(&format!(
+                        "has an unknown or malformed parameter, {which}"
+                    )));
                 }
             }
             // What follows may be the rest of a password with an & in it.

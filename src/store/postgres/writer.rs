@@ -77,7 +77,8 @@ impl ShardWriter {
 
     pub(super) fn commit(&mut self, records: &[Record]) -> Result<()> {
         // Writers wait here if they outrun compaction.
-        while let Some(shard) = self.longest_log().filter(|it| self.shards[it].log_cost >= 8 * FOLD_COST)
+        while let Some(shard) =
+            self.longest_log().filter(|it| self.shards[it].log_cost >= 8 * FOLD_COST)
             && self.compact(shard, OwnedShard::fold)?
         {}
 
@@ -124,7 +125,9 @@ impl ShardWriter {
 
     pub(super) fn note_summaries(&mut self, summaries: Vec<Summary>) {
         for summary in summaries {
-            if let Some(owned) = self.shard_of.get(&summary.id).and_then(|it| self.shards.get_mut(it)) {
+            if let Some(owned) =
+                self.shard_of.get(&summary.id).and_then(|it| self.shards.get_mut(it))
+            {
                 owned.summaries.insert(summary.id, summary);
             }
         }

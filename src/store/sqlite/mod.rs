@@ -100,7 +100,16 @@ impl SqliteStore {
         let reserve = Reserve::in_folder(folder);
         let readers = OpenReaders(Readers::new(folder.join(DATABASE), mark.version()));
         let (written_bytes, is_checkpoint_late) = (0, false);
-        let mut store = Self { readers, db, mark, compactor, reserve, written_bytes, is_checkpoint_late, _lock: lock };
+        let mut store = Self {
+            readers,
+            db,
+            mark,
+            compactor,
+            reserve,
+            written_bytes,
+            is_checkpoint_late,
+            _lock: lock,
+        };
         if !can_shrink(&store.db)? {
             store.rebuild()?;
         }

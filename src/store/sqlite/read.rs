@@ -245,7 +245,8 @@ fn compacted(db: &Connection) -> Result<u64> {
 fn catch_up(db: &Connection, log: &mut LogIndex) -> Result<()> {
     let mut new = std::mem::take(log);
     new.drop_through(compacted(db)?);
-    let mut select = db.prepare_cached("SELECT blob FROM log WHERE sequence > ? ORDER BY sequence")?;
+    let mut select =
+        db.prepare_cached("SELECT blob FROM log WHERE sequence > ? ORDER BY sequence")?;
     let mut rows = select.query([new.last() as i64])?;
     while let Some(row) = rows.next()? {
         let (sequence, blob) = (new.last() + 1, row.get_ref(0)?.as_blob().unwrap_or_default());

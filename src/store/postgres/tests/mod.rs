@@ -28,10 +28,6 @@ impl ShardOwner for FakeActor {
     fn release(&self, shards: ShardSet) {
         lock(&self.shards).retain(|&shard, _| !shards.contains(shard));
     }
-
-    fn lose_all(&self) {
-        lock(&self.shards).clear();
-    }
 }
 
 /// A node without a service. Dropping it is a crash.
@@ -132,7 +128,17 @@ fn append(name: &str, id: u64, after: usize, count: usize) -> Vec<Record> {
 fn summary(name: &str, id: u64, len: usize) -> Summary {
     let (name, id) = (name.parse().unwrap(), SeriesId(id));
     let (metadata, first_time, last_time) = Default::default();
-    Summary { name, id, len, present: len, invalidated: 0, metadata, first_time, last_time, bytes: 9 }
+    Summary {
+        name,
+        id,
+        len,
+        present: len,
+        invalidated: 0,
+        metadata,
+        first_time,
+        last_time,
+        bytes: 9,
+    }
 }
 
 #[test]
@@ -143,9 +149,7 @@ fn nodes_share_the_shards_and_take_over_those_of_one_that_leaves_or_dies() {
     wait_until(|| nodes.iter().all(|node| matches!(node.shards().len(), 21 | 22)));
     let [a, b, c] = nodes;
     wait_until(|| a.shards() | b.shards() | c.shards() == ShardSet::ALL);
-    let is_routed_to_b = |shard| {
-        matches!(&a.cluster.routes().borrow()[shard], Owner::Peer(it) if &*it.address == "http://b")
-    };
+    let is_routed_to_b = |shard| matches!(&a.cluster.routes().borrow()[shard], Owner::Peer(it) if &*it.address == "http://b");
     wait_until(|| b.shards().iter().all(is_routed_to_b));
 
     c.leave();
@@ -291,7 +295,11 @@ fn a_snapshot_sees_no_later_commit_or_fold() {
     node.commit(&[Record { series: SeriesId(2), event: Event::Deleted }]).unwrap();
     node.compact_fully();
     let mut records = Vec::new();
-    while snapshot.next_series(&mut |record| Ok(records.push(record))).unwrap() {}
+    let mut keep = |record| {
+        records.push(record);
+        Ok(())
+    };
+    while snapshot.next_series(&mut keep).unwrap() {}
     records.sort_by_key(|record| record.series);
     assert_eq!(records, [append("a", 1, 0, 10), append("b", 2, 0, 20)].concat());
 }

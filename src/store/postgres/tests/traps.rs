@@ -10,7 +10,8 @@ use crate::{
 };
 
 const LOCK_WAITS: &str = "(SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock')";
-const WAITS_FOR_STANDBY: &str = "EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep')";
+const WAITS_FOR_STANDBY: &str =
+    "EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep')";
 const CANCEL_THAT_WAIT: &str =
     "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
 
@@ -112,7 +113,10 @@ fn a_commit_whose_wait_for_the_standby_was_cancelled_is_not_acknowledged() {
     db.wait_until(WAITS_FOR_STANDBY);
     db.sql(CANCEL_THAT_WAIT);
     let error = commit.join().unwrap().unwrap_err();
-    assert!(error.reason() == Reason::Unavailable && error.to_string().contains("warned"), "{error}");
+    assert!(
+        error.reason() == Reason::Unavailable && error.to_string().contains("warned"),
+        "{error}"
+    );
     assert_eq!(db.sql("SELECT count(*) FROM log"), "1", "the primary has it all the same");
 }
 
