@@ -28,4 +28,11 @@ pub(crate) use norm::{
 pub(crate) use period::Percent;
 pub use period::Period;
 pub(crate) use ratio::Ratio;
-pub(crate) use verdict::{Plan, assess, site_prefix};
+pub use verdict::status::RuleState;
+pub(crate) use verdict::{
+    Plan, assess, site_prefix,
+    status::{
+        Moment, RuleStatus, RunningYear, SeriesStatus, StatusChanges, StatusQuery, StatusRow,
+        sort_worst_first,
+    },
+};

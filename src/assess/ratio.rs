@@ -31,6 +31,12 @@ impl Ratio {
         Self::new(i128::from(count) * i128::from(NANOS_PER_UNIT), 1)
     }
 
+    pub(super) fn sum(values: impl IntoIterator<Item = impl Borrow<Self>>) -> Self {
+        let mut sum = Self::ZERO;
+        values.into_iter().for_each(|value| sum.add(value.borrow()));
+        sum
+    }
+
     /// `None` if there are no values.
     pub(super) fn mean(values: impl IntoIterator<Item = impl Borrow<Self>>) -> Option<Self> {
         let (mut sum, mut count) = (Self::ZERO, 0);
@@ -181,6 +187,9 @@ impl Ratio {
 
     /// Whole nanos, for ranking and drawing. They stop at the range of an `i64`.
     pub(crate) fn saturating_nanos(&self) -> i128 {
+        if let Repr::Narrow(numerator, denominator) = self.0 {
+            return (numerator / i128::from(denominator)).clamp(i64::MIN.into(), i64::MAX.into());
+        }
         let (numerator, denominator) = self.wide();
         let beyond = if numerator.is_negative() { i64::MIN } else { i64::MAX };
         (numerator / denominator).to_i64().unwrap_or(beyond).into()

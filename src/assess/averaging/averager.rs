@@ -17,7 +17,7 @@ use crate::{
 
 /// Windows reach this many hours into the year before or after.
 const MARGIN_HOURS: usize = WINDOW_HOURS - 1;
-const MARGIN_NANOS: i64 = MARGIN_HOURS as i64 * HOUR_NANOS;
+pub(crate) const MARGIN_NANOS: i64 = MARGIN_HOURS as i64 * HOUR_NANOS;
 
 /// How a year's means are made.
 #[derive(Clone, PartialEq)]
@@ -40,6 +40,27 @@ impl Averaging {
     pub(crate) fn plain(period: Period, capture: Percent) -> Self {
         let day_capture = capture;
         Self { period, capture, day_capture, window_start: None, keep_above: None, selection: None }
+    }
+
+    /// The same, but a day with any hour has a value.
+    pub(crate) fn with_all_days(&self) -> Self {
+        Self { day_capture: Percent::whole(0), ..self.clone() }
+    }
+
+    /// Whether its windows reach past the end of their period, with readings of this step.
+    pub(crate) fn looks_ahead(&self, step: Option<Step>) -> bool {
+        self.period == Period::EightHours
+            || (self.window_start.is_some() && Period::Hour.refusal(step).is_none())
+    }
+
+    /// How many periods it has in `calendar`.
+    pub(crate) fn period_count(&self, calendar: &Calendar) -> usize {
+        match &self.selection {
+            Some((season, hours)) => {
+                selected_hours(calendar, *season, hours).map(|(_, span)| span.len()).sum()
+            }
+            None => calendar.offsets(self.period)[calendar.dates.len()],
+        }
     }
 }
 
@@ -66,6 +87,21 @@ impl Averager {
         now: Option<Time>,
     ) -> Self {
         Self { series, calendar, now, kept: Vec::new(), monthly: None }
+    }
+
+    /// The same series at the same time, in other days.
+    pub(crate) fn over(&self, calendar: Calendar) -> Self {
+        Self::new(self.series.clone(), Arc::new(calendar), self.now)
+    }
+
+    /// An averager for only these of its days. `known` keeps it for whoever asks next.
+    pub(crate) fn part<'a>(&self, days: Range<usize>, known: &'a mut Vec<Self>) -> &'a mut Self {
+        let dates = &self.calendar.dates[days.clone()];
+        let at = known.iter().position(|it| it.calendar.dates == dates).unwrap_or_else(|| {
+            known.push(self.over(self.calendar.part(days)));
+            known.len() - 1
+        });
+        &mut known[at]
     }
 
     /// The year's own mean is given whenever it has any data.
@@ -98,7 +134,7 @@ impl Averager {
         if self.series.span(calendar.start()..calendar.end() + MARGIN_NANOS).is_empty() {
             return Vec::new();
         }
-        let means = Self::new(self.series.clone(), Arc::new(calendar), self.now).means(averaging);
+        let means = self.over(calendar).means(averaging);
         means[means.len().saturating_sub(count)..].to_vec()
     }
 
@@ -127,9 +163,7 @@ impl Averager {
     /// later one, or the clock is a day past their end.
     pub(crate) fn closed_until(&self, averaging: &Averaging) -> i64 {
         let Some(now) = self.now else { return i64::MAX };
-        let has_hours = Period::Hour.refusal(self.series.metadata.step).is_none();
-        let looks_ahead = averaging.period == Period::EightHours
-            || (averaging.window_start.is_some() && has_hours);
+        let looks_ahead = averaging.looks_ahead(self.series.metadata.step);
         let overhang = if looks_ahead { MARGIN_NANOS } else { 0 };
         (self.series.filled_until(averaging.period) - overhang).max(now.nanos() - Step::DAY.nanos())
     }
@@ -149,7 +183,8 @@ impl Averager {
         let mut edges = self.calendar.edges(period);
         if period == Period::Hour {
             let margin = || (1..=MARGIN_HOURS as i64).map(|hours| hours * HOUR_NANOS);
-            edges.splice(..0, margin().rev().map(|back| self.calendar.start() - back));
+            let start = self.calendar.hour_before + HOUR_NANOS;
+            edges.splice(..0, margin().rev().map(|back| start - back));
             edges.extend(margin().map(|on| self.calendar.end() + on));
         }
         edges
@@ -245,8 +280,9 @@ fn selected_hours(
     season: Season,
     hours: &DailyHours,
 ) -> impl Iterator<Item = (Date, Range<usize>)> {
-    let dates = season.days(&calendar.dates).into_iter().flat_map(|days| &calendar.dates[days]);
-    dates.map(|&date| (date, calendar.hours_in(hours.on(date))))
+    let dates = calendar.dates_around();
+    let picked = season.days(&dates).into_iter().flatten().map(move |day| dates[day]);
+    picked.map(|date| (date, calendar.hours_in(hours.on(date))))
 }
 
 /// The day that consists of the hours `day`.

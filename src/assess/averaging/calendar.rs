@@ -2,7 +2,12 @@
 //!
 //! The time zone is asked once a day, here, so that loops over readings compare plain integers.
 
-use std::{borrow::Cow, ops::Range, sync::LazyLock};
+use std::{
+    borrow::Cow,
+    collections::BTreeMap,
+    ops::Range,
+    sync::{Arc, LazyLock, Mutex, Weak},
+};
 
 use jiff::{
     Timestamp,
@@ -10,14 +15,17 @@ use jiff::{
     tz::TimeZone,
 };
 
-use crate::assess::{
-    Period,
-    period::{HOUR_NANOS, QUARTER_NANOS},
+use crate::{
+    assess::{
+        Period,
+        period::{HOUR_NANOS, QUARTER_NANOS},
+    },
+    model::{Step, Zone},
 };
 
 static DAY_OFFSETS: LazyLock<Vec<usize>> = LazyLock::new(|| (0..=366).collect());
 
-/// The days of one year, or of its end, in one zone.
+/// The days of one year, or of a part of it, in one zone.
 #[derive(Clone, Debug)]
 pub(crate) struct Calendar {
     pub(crate) year: i16,
@@ -27,6 +35,8 @@ pub(crate) struct Calendar {
     midnights: Vec<i64>,
     /// How many hours come before each of those.
     hour_offsets: Vec<usize>,
+    /// The start of the hour before the first. That one is short where clocks moved by half an hour.
+    pub(crate) hour_before: i64,
 }
 
 impl Calendar {
@@ -34,17 +44,43 @@ impl Calendar {
         Self::last_days(year, new_year(year).days_in_year(), zone)
     }
 
+    /// One copy for all who hold this year in this zone.
+    pub(crate) fn shared(year: i16, zone: &Zone) -> Arc<Self> {
+        static HELD: Mutex<BTreeMap<(i16, String), Weak<Calendar>>> = Mutex::new(BTreeMap::new());
+        let (mut held, key) = (HELD.lock().expect("no holder panics"), (year, zone.to_string()));
+        held.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let calendar = Arc::new(Self::new(year, zone.rules()));
+            held.retain(|_, calendar| calendar.strong_count() > 0);
+            held.insert(key, Arc::downgrade(&calendar));
+            calendar
+        })
+    }
+
+    /// Only these of its days.
+    pub(crate) fn part(&self, days: Range<usize>) -> Self {
+        let (edges, start) = (days.start..days.end + 1, self.midnights[days.start]);
+        let hours = &self.hour_offsets[edges.clone()];
+        Self {
+            year: self.year,
+            dates: self.dates[days].to_vec(),
+            midnights: self.midnights[edges].to_vec(),
+            hour_offsets: hours.iter().map(|before| before - hours[0]).collect(),
+            hour_before: self.period_around(Period::Hour, start - 1).start,
+        }
+    }
+
     /// Only the last `count` days of `year`.
     pub(crate) fn last_days(year: i16, count: i16, zone: &TimeZone) -> Self {
         let first = new_year(year + 1) - jiff::Span::new().days(count);
+        let (mut date, mut start, mut hours) = (first, instant_of(first.into(), zone), 0);
         let capacity = count as usize + 1;
         let mut calendar = Self {
             year,
             dates: Vec::with_capacity(capacity),
             midnights: Vec::with_capacity(capacity),
             hour_offsets: Vec::with_capacity(capacity),
+            hour_before: start - HOUR_NANOS,
         };
-        let (mut date, mut start, mut hours) = (first, instant_of(first.into(), zone), 0);
         for _ in 0..count {
             let next = date.tomorrow().expect("years are checked on entry");
             let end = instant_of(next.into(), zone);
@@ -67,6 +103,55 @@ impl Calendar {
 
     pub(crate) fn end(&self) -> i64 {
         self.midnights[self.midnights.len() - 1]
+    }
+
+    /// The start of a day, or the end of the last.
+    pub(crate) fn midnight(&self, day: usize) -> i64 {
+        self.midnights[day]
+    }
+
+    /// The days that hold any of `instants`.
+    pub(crate) fn days_in(&self, instants: Range<i64>) -> Range<usize> {
+        let start = self.midnights[1..].partition_point(|&end| end <= instants.start);
+        let end = self.midnights[..self.dates.len()].partition_point(|&start| start < instants.end);
+        start..end.max(start)
+    }
+
+    /// Its dates, and up to two more of the same year on each side. A stretch of those on another
+    /// zone's clock may reach into it.
+    pub(crate) fn dates_around(&self) -> Vec<Date> {
+        let (first, last) = (self.dates[0], self.dates[self.dates.len() - 1]);
+        let days = |count: i8| jiff::Span::new().days(count);
+        let before = [2, 1].map(|count| first - days(count));
+        let after = [1, 2].map(|count| last + days(count));
+        let all = before.iter().chain(&self.dates).chain(&after);
+        all.filter(|date| date.year() == self.year).copied().collect()
+    }
+
+    /// The period that holds `instant`. Outside the calendar, days stand for longer periods.
+    pub(crate) fn period_around(&self, period: Period, instant: i64) -> Range<i64> {
+        let length = match period {
+            Period::QuarterHour => QUARTER_NANOS,
+            Period::Hour | Period::EightHours => HOUR_NANOS,
+            _ => Step::DAY.nanos(),
+        };
+        let counted_from = |origin: i64| {
+            let past = (i128::from(instant) - i128::from(origin)).rem_euclid(length.into());
+            instant - past as i64..instant - past as i64 + length
+        };
+        if !(self.start()..self.end()).contains(&instant) {
+            return counted_from(instant.clamp(self.start(), self.end()));
+        }
+        let edges = match period {
+            Period::Month | Period::Year => Cow::Owned(self.edges(period)),
+            _ => Cow::Borrowed(&self.midnights),
+        };
+        let next = edges.partition_point(|&edge| edge <= instant);
+        if length == Step::DAY.nanos() {
+            return edges[next - 1]..edges[next];
+        }
+        let part = counted_from(edges[next - 1]);
+        part.start..part.end.min(edges[next])
     }
 
     /// The start of each period, then the end of the last. Hours count from local midnight, and

@@ -70,6 +70,10 @@ impl PeriodMeans {
         &self.all
     }
 
+    pub(crate) fn closed(&self) -> usize {
+        self.len() - self.open
+    }
+
     pub(crate) fn valid(&self) -> usize {
         self.mean.get().map_or_else(|| self.valid_in(0..self.len()), |mean| mean.present as usize)
     }

@@ -14,9 +14,13 @@ use crate::{
     series::Series,
 };
 
-/// A snapshot of a timed series that has at least one position.
+/// A snapshot of a timed series.
 pub(crate) struct TimedSeries {
     series: Arc<Series>,
+    /// Positions from this index on are ignored.
+    len: usize,
+    /// The instant of the series' last position. A snapshot of a part of the series may lack it.
+    pub(crate) last: Option<i64>,
     pub(crate) metadata: Metadata,
     pub(crate) zone: Zone,
     /// A reading stamped at the end of its interval belongs one nanosecond before its stamp.
@@ -32,11 +36,31 @@ impl TimedSeries {
         if series.len() == 0 {
             return Err("it has no readings".to_owned());
         }
+        Ok(Self::part(series.clone(), metadata))
+    }
+
+    /// `series` has some of the readings, or none, of a series with this metadata.
+    pub(crate) fn part(series: Arc<Series>, metadata: Metadata) -> Self {
         let zone = metadata.zone.clone().unwrap_or_else(Zone::utc);
         let lag = i64::from(metadata.stamps == Some(Stamps::End));
         let daily = metadata.pollutant.as_ref().filter(|_| metadata.step == Some(Step::DAY));
         let maximum = daily.and_then(quantity::daily_maximum);
-        Ok(Self { series: series.clone(), metadata, zone, lag, maximum })
+        let len = series.len();
+        let mut timed = Self { series, len, last: None, metadata, zone, lag, maximum };
+        timed.last = len.checked_sub(1).map(|last| timed.instant(last));
+        timed
+    }
+
+    /// Ignores the positions from the first one whose instant `is_late`, and returns that instant.
+    pub(crate) fn truncate(&mut self, is_late: impl Fn(&Self, i64) -> bool) -> Option<i64> {
+        self.last.filter(|&last| is_late(self, last))?;
+        let (mut kept, mut late) = (0, self.len - 1);
+        while kept < late {
+            let middle = kept.midpoint(late);
+            if is_late(self, self.instant(middle)) { late = middle } else { kept = middle + 1 }
+        }
+        (self.len, self.last) = (kept, kept.checked_sub(1).map(|last| self.instant(last)));
+        Some(self.instant(kept))
     }
 
     /// Why its readings cannot give `period`, if they cannot.
@@ -54,11 +78,24 @@ impl TimedSeries {
 
     /// The series holds the last slot of each period that ends by this instant, or a later slot.
     pub(crate) fn filled_until(&self, period: Period) -> i64 {
-        let last = self.instant(self.series.len() - 1);
-        if self.metadata.step != Some(Step::DAY) {
-            return last + self.slot(period);
+        match self.last {
+            Some(last) if self.metadata.step == Some(Step::DAY) => self.midnight_after(last),
+            Some(last) => last + self.slot(period),
+            None => Time::MIN.nanos(),
         }
-        let next = calendar::date_of(last, self.rules()).tomorrow().expect("a Time leaves room");
+    }
+
+    /// When the interval of the reading at `instant` ends. With no step, that is its stamp.
+    pub(crate) fn interval_end(&self, instant: i64) -> i64 {
+        match self.metadata.step.filter(|_| self.lag == 0) {
+            Some(Step::DAY) => self.midnight_after(instant),
+            Some(step) => instant + step.nanos(),
+            None => instant + self.lag,
+        }
+    }
+
+    fn midnight_after(&self, instant: i64) -> i64 {
+        let next = calendar::date_of(instant, self.rules()).tomorrow().expect("a Time leaves room");
         calendar::instant_of(next.into(), self.rules())
     }
 
@@ -70,9 +107,9 @@ impl TimedSeries {
         self.series.times(index..index + 1)[0].nanos() - self.lag
     }
 
-    /// From the first position up to just past the last.
+    /// From the first position up to just past the last. It has at least one.
     pub(crate) fn extent(&self) -> Range<i64> {
-        self.instant(0)..self.instant(self.series.len() - 1) + 1
+        self.instant(0)..self.instant(self.len - 1) + 1
     }
 
     /// The indexes of the positions that belong to `instants`.
@@ -83,12 +120,13 @@ impl TimedSeries {
 
     fn count_before(&self, instant: i64) -> usize {
         match Time::from_nanos(instant.into()) {
+            _ if self.len == 0 => 0,
             Ok(end) => {
                 let before = TimeRange { start: None, end: Some(end) };
-                self.series.span(before).expect("the series is timed").end
+                self.series.span(before).expect("the series is timed").end.min(self.len)
             }
             Err(_) if instant < 0 => 0,
-            Err(_) => self.series.len(),
+            Err(_) => self.len,
         }
     }
 
@@ -109,7 +147,7 @@ impl TimedSeries {
     /// The years that have a reading, ascending. Years between them cost nothing.
     pub(crate) fn years(&self) -> Vec<i16> {
         let (mut years, mut next) = (Vec::new(), 0);
-        while next < self.series.len() {
+        while next < self.len {
             let year = calendar::year_of(self.instant(next), self.rules());
             let end = self.count_before(calendar::year_start(year + 1, self.rules()));
             if count_readings(&self.series, next..end, Decimal::default()).1 > 0 {

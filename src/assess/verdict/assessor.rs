@@ -3,11 +3,9 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
-    capture::YearCapture,
     decision::{YearSpan, YearSummary},
     distance::distance_percent,
     figures::{days, figures, list},
-    measure::measure,
     periods::RuleView,
     subject::{AppliedRule, Plan, Subject, subjects},
 };
@@ -133,10 +131,7 @@ impl Assessor {
             return Vec::new();
         }
         let periods = view.periods(members);
-        let (measurement, counted) = measure(rule, &periods, &periods.conversion);
-        let capture = YearCapture::new(rule, &periods, &mut members[0]);
-        let (is_running, needs_primary) = (periods.is_running(), periods.needs_primary);
-        let summary = YearSummary { year, measurement, capture, is_running, needs_primary };
+        let (summary, counted) = YearSummary::new(rule, &periods, &mut members[0]);
         push_latest(summaries, summary, rule.years.into());
         if !is_wanted {
             return Vec::new();

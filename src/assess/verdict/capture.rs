@@ -7,6 +7,7 @@ use crate::assess::{
     Percent, Period, Rule, Statistic,
     averaging::{
         averager::{Averager, Averaging},
+        calendar::Calendar,
         means::PeriodMeans,
     },
 };
@@ -31,11 +32,13 @@ impl std::iter::Sum for Coverage {
 
 impl Coverage {
     fn of(means: &PeriodMeans, span: Range<usize>) -> Self {
-        Self {
-            valid: means.valid_in(span.clone()) as u64,
-            open: (span.start.max(means.len() - means.open)..span.end).len() as u64,
-            expected: span.len() as u64,
-        }
+        Self::new(means.valid_in(span.clone()), span, means.closed())
+    }
+
+    /// Of the periods at `span`, in a year whose first `closed` periods are closed.
+    pub(super) fn new(valid: usize, span: Range<usize>, closed: usize) -> Self {
+        let open = (span.start.max(closed)..span.end).len() as u64;
+        Self { valid: valid as u64, open, expected: span.len() as u64 }
     }
 
     /// How many more it may lose and still reach `share`.
@@ -57,9 +60,24 @@ pub(super) struct YearCapture {
 impl YearCapture {
     /// `averager` is that of the series behind `periods`.
     pub(super) fn new(rule: &Rule, periods: &RulePeriods, averager: &mut Averager) -> Self {
-        let (options, calendar) = (&rule.options, &periods.calendar);
         let year = whole_year(periods, averager);
-        let spare = year.spare(rule.year_capture);
+        let of_days = || coverage_of_days(rule, periods, averager);
+        let mut capture = Self::by_shares(rule, &periods.calendar, year, of_days);
+        if capture.shortfall.is_none() {
+            capture.shortfall = month_shortfall(rule, periods, averager);
+        }
+        capture
+    }
+
+    /// Leaves out the valid months, which matter only once the year is closed. `of_days` makes a
+    /// function that gives the periods of a range of days.
+    pub(super) fn by_shares<F: Fn(Range<usize>) -> Coverage>(
+        rule: &Rule,
+        calendar: &Calendar,
+        year: Coverage,
+        of_days: impl FnOnce() -> F,
+    ) -> Self {
+        let (options, spare) = (&rule.options, year.spare(rule.year_capture));
         let mut capture = Self { year, season: year, shortfall: None, spare };
         if rule.statistic == Statistic::Aot40 {
             capture.require(Some(rule.year_capture), year, "the time that AOT40 sums");
@@ -72,7 +90,7 @@ impl YearCapture {
         if options.season.is_none() && quarter_capture.is_none() {
             capture.require(options.season_capture, year, "the year");
         } else {
-            let of_days = coverage_of_days(rule, periods, averager);
+            let of_days = of_days();
             let all = calendar.dates.len();
             let [early, late] =
                 options.season.map_or([0..all, 0..0], |it| it.days(&calendar.dates));
@@ -91,9 +109,6 @@ impl YearCapture {
             for quarter in quarters(calendar) {
                 capture.require(quarter_capture, of_days(quarter), "a quarter");
             }
-        }
-        if capture.shortfall.is_none() {
-            capture.shortfall = month_shortfall(rule, periods, averager);
         }
         capture
     }

@@ -5,6 +5,8 @@ use crate::{
     model::{Metadata, NANOS_PER_UNIT, Pollutant, Unit},
 };
 
+pub(super) const UNKNOWN_UNIT: &str = "the unit is not known";
+
 /// A value in the series' unit, times `above / below`, is the value in the rule's unit.
 #[derive(Clone, Debug)]
 pub(crate) struct Conversion {
@@ -45,7 +47,7 @@ impl Conversion {
     /// The error says, for people, why the series cannot be held against the rule.
     pub(crate) fn new(metadata: &Metadata, rule: &Rule, norm: &Norm) -> Result<Self, String> {
         let (from, to) =
-            (unit_of(metadata).ok_or("the unit is not known")?, &rule.concentration_unit());
+            (unit_of(metadata).ok_or(UNKNOWN_UNIT)?, &rule.concentration_unit());
         let source =
             if metadata.unit.is_some() { from.to_string() } else { format!("assumed {from}") };
         if from == *to {

@@ -1,9 +1,15 @@
 //! The verdict on a year, from what is known of it and of the years that its rule looks back at.
 //! `docs/method.md` has the table that this follows.
 
-use super::{capture::YearCapture, measure::Measurement};
+use super::{
+    capture::YearCapture,
+    measure::{Measurement, measure},
+    periods::RulePeriods,
+};
 use crate::{
-    assess::{Ratio, Rule, Sourcing, Statistic, Verdict, cutoff::Cutoff},
+    assess::{
+        Ratio, Rule, Sourcing, Statistic, Verdict, averaging::averager::Averager, cutoff::Cutoff,
+    },
     model::Decimal,
 };
 
@@ -18,6 +24,18 @@ pub(super) struct YearSummary {
 }
 
 impl YearSummary {
+    /// Also gives the periods that were counted. `averager` is that of the series behind `periods`.
+    pub(super) fn new(
+        rule: &Rule,
+        periods: &RulePeriods,
+        averager: &mut Averager,
+    ) -> (Self, Vec<usize>) {
+        let (measurement, counted) = measure(rule, periods, &periods.conversion);
+        let (year, capture) = (periods.calendar.year, YearCapture::new(rule, periods, averager));
+        let (is_running, needs_primary) = (periods.is_running(), periods.needs_primary);
+        (Self { year, measurement, capture, is_running, needs_primary }, counted)
+    }
+
     pub(super) fn has_data(&self) -> bool {
         self.capture.year.valid > 0
     }
@@ -111,15 +129,45 @@ impl<'a> YearSpan<'a> {
         room.largest_multiple_within(&Ratio::whole(1))?.try_into().ok()
     }
 
+    /// The allowance less the exceedances, and at least 0. `None` if the rule has no allowance.
+    pub(super) fn allowance_left(self) -> Option<u64> {
+        let used = self.own().measurement.exceedances;
+        self.rule.allowed.map(|_| self.allowance().unwrap_or(0).saturating_sub(used))
+    }
+
+    /// For a one-year mean, what the periods that are not closed must average under.
+    pub(super) fn needed_mean(self) -> Option<Ratio> {
+        let YearSummary { measurement, capture, .. } = self.own();
+        let (closed, open) = (capture.year.valid, capture.year.open);
+        (self.rule.statistic == Statistic::Mean && self.rule.years == 1 && open > 0).then(|| {
+            let mut room = design_cutoff(self.rule).bound.scaled((closed + open).into(), 1);
+            measurement.value.iter().for_each(|mean| room.subtract(&mean.scaled(closed.into(), 1)));
+            room.divided_by(open)
+        })
+    }
+
+    /// Whether the rule would be broken if the year's count or statistic came to `figure`. Earlier
+    /// years that have none are left out.
+    pub(super) fn would_break(self, figure: Ratio) -> bool {
+        let others = self.counted().filter(|it| it.has_data() && !std::ptr::eq(*it, self.own()));
+        let mean = Ratio::mean(others.filter_map(|year| year.figure(self.rule)).chain([figure]));
+        design_cutoff(self.rule).is_exceeded_by(mean.as_ref())
+    }
+
     /// The verdict and, unless that is a pass or a fail, its reason.
     pub(super) fn verdict(self, is_excluded: bool) -> (Verdict, String) {
         let stands_on_earlier_years = self.rule.skips_invalid_years() && self.mean().is_some();
         if !self.own().has_data() && !stands_on_earlier_years {
             return (Verdict::Incomplete, "no period of the year has enough data".to_owned());
         }
-        if let Some(reason) = self.reservation(is_excluded) {
-            return (Verdict::Indicative, reason);
+        match self.reservation(is_excluded) {
+            Some(reason) => (Verdict::Indicative, reason),
+            None => self.verdict_by_figures(),
         }
+    }
+
+    /// As [`Self::verdict`] for a year with data, but never indicative.
+    pub(super) fn verdict_by_figures(self) -> (Verdict, String) {
         if self.is_certainly_broken() {
             return (Verdict::Fail, String::new());
         }
@@ -141,7 +189,7 @@ impl<'a> YearSpan<'a> {
     }
 
     /// Why the figures decide nothing, if they do not.
-    fn reservation(self, is_excluded: bool) -> Option<String> {
+    pub(super) fn reservation(self, is_excluded: bool) -> Option<String> {
         let rule = self.rule;
         let reason = if rule.indicative {
             "the law has further rules that are not applied"

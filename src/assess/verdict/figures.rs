@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    decision::{YearSpan, YearSummary, design_cutoff},
+    decision::{YearSpan, YearSummary},
     periods::{RulePeriods, RuleView, rule_value},
 };
 use crate::assess::{
@@ -29,22 +29,13 @@ pub(super) fn figures(
             periods.calendar.dates[offsets.partition_point(|&before| before <= index) - 1]
         });
     let is_plain_count = rule.allowed.is_some() && rule.years == 1 && !rule.options.estimate;
-    let is_plain_mean = rule.statistic == Statistic::Mean && rule.years == 1;
-    let (closed, open) = (capture.year.valid, capture.year.open);
-    let needed_mean = (is_plain_mean && open > 0).then(|| {
-        let mut room = design_cutoff(rule).bound.scaled((closed + open).into(), 1);
-        measurement.value.iter().for_each(|mean| room.subtract(&mean.scaled(closed.into(), 1)));
-        room.divided_by(open)
-    });
     let conversions: BTreeSet<&str> = view.conversions.iter().map(|it| &*it.description).collect();
     Figures {
         exceedances: measurement.exceedances,
         valid: capture.year.valid,
         expected: capture.year.expected,
         value: measurement.value.clone(),
-        allowance_left: rule
-            .allowed
-            .map(|_| allowance.unwrap_or(0).saturating_sub(measurement.exceedances)),
+        allowance_left: span.allowance_left(),
         ran_out_on,
         design_value: mean
             .clone()
@@ -54,7 +45,7 @@ pub(super) fn figures(
         estimated_exceedances: measurement.estimated.clone(),
         reduction_percent: None,
         margin_percent: None,
-        needed_mean,
+        needed_mean: span.needed_mean(),
         spare_periods: is_running.then_some(capture.spare),
         conversion: Vec::from_iter(conversions.into_iter().filter(|it| !it.is_empty())).join("; "),
     }
@@ -83,7 +74,7 @@ pub(super) fn list(
             is_taken.then(|| listed(periods.calendar.start(), mean, above, *is_running)),
         );
     }
-    let closed = periods.means.len() - periods.means.open;
+    let closed = periods.means.closed();
     let all = periods.means.iter().zip(periods.calendar.edges(rule.period)).enumerate();
     let taken = all.filter_map(|(index, (mean, start))| {
         let above = counted.binary_search(&index).is_ok();

@@ -40,7 +40,9 @@ pub(super) fn measure(
     } else {
         exceedances(rule, periods, &period_cutoff(rule, conversion))
     };
-    let estimated = rule.options.estimate.then(|| estimate(periods, &counted));
+    let (closed, valid_in) = (periods.means.closed(), |days| periods.means.valid_in(days));
+    let estimated =
+        rule.options.estimate.then(|| estimate(&periods.calendar, closed, valid_in, &counted));
     (Measurement { exceedances: counted.len() as u64, estimated, value }, counted)
 }
 
@@ -54,9 +56,14 @@ fn exceedances(rule: &Rule, periods: &RulePeriods, cutoff: &Cutoff) -> Vec<usize
         over = (0..means.len()).filter(|&index| is_over(&means[index])).collect();
     }
     over.sort_unstable();
+    counted(rule, over, periods.preceding.iter().rev().take_while(|mean| is_over(mean)).count())
+}
+
+/// The periods that count, of the ascending ones that are `over` the limit. The year before ended
+/// with `carried` such periods in a row.
+pub(super) fn counted(rule: &Rule, over: Vec<usize>, carried: usize) -> Vec<usize> {
     if let Some(length) = rule.options.consecutive.map(usize::from) {
         // An episode is counted at the period that makes it one.
-        let carried = periods.preceding.iter().rev().take_while(|mean| is_over(mean)).count();
         let raised = |run: &[usize]| {
             let before = if run[0] == 0 { carried } else { 0 };
             run.get((length - 1).checked_sub(before)?).copied()
@@ -79,14 +86,19 @@ pub(super) fn quarters(calendar: &Calendar) -> [Range<usize>; 4] {
 }
 
 /// Each quarter's count times its days over its sampled days, to 0.01, and their sum to 0.1.
-fn estimate(periods: &RulePeriods, counted: &[usize]) -> Ratio {
+/// `valid_in` counts the valid days of a quarter.
+pub(super) fn estimate(
+    calendar: &Calendar,
+    closed: usize,
+    valid_in: impl Fn(Range<usize>) -> usize,
+    counted: &[usize],
+) -> Ratio {
     let step = |places| Decimal::from_scaled(1, places).expect("at most nine places");
-    let closed = periods.means.len() - periods.means.open;
     let mut sum = Ratio::ZERO;
-    for days in quarters(&periods.calendar).map(|days| days.start.min(closed)..days.end.min(closed))
-    {
+    for quarter in quarters(calendar) {
+        let days = quarter.start.min(closed)..quarter.end.min(closed);
         let count = counted.iter().filter(|index| days.contains(index)).count();
-        let sampled = periods.means.valid_in(days.clone()).max(1);
+        let sampled = valid_in(quarter).max(1);
         let scaled = Ratio::whole((count * days.len()) as u64).divided_by(sampled as u64);
         sum.add(&scaled.rounded_to(step(2)));
     }
@@ -108,8 +120,8 @@ fn statistic(rule: &Rule, periods: &RulePeriods, conversion: &Conversion) -> Opt
             Ratio::mean(quarters.filter_map(|days| mean_of(&means[days])))
         }
         Statistic::Aot40 => {
-            let threshold = conversion.to_series(&rule.options.threshold?.into());
-            accumulated(means, &threshold).as_ref().map(convert)
+            let excess = excess(rule, conversion, means);
+            accumulated(&excess, means.closed(), means.valid()).as_ref().map(convert)
         }
         Statistic::NthHighest(rank) => match rule.options.consecutive.map(usize::from) {
             Some(length) => highest_run(periods, length).as_ref().map(convert),
@@ -126,24 +138,34 @@ fn statistic(rule: &Rule, periods: &RulePeriods, conversion: &Conversion) -> Opt
 }
 
 fn percentile(means: &PeriodMeans, share: Percent, from_top: bool) -> Option<&Ratio> {
-    let count = means.valid();
-    means.nth_highest(if from_top {
+    means.nth_highest(percentile_rank(means.valid(), share, from_top))
+}
+
+/// Where a percentile of `count` values stands, from the highest and from 1. It never falls as
+/// `count` grows.
+pub(super) fn percentile_rank(count: usize, share: Percent, from_top: bool) -> usize {
+    if from_top {
         share.complement().least_of(count as u64) as usize
     } else {
         count - share.of(count).max(1).min(count) + 1
-    })
+    }
 }
 
-/// The sum of what the valid hours lie above `threshold`, times all hours over the valid ones.
-fn accumulated(hours: &PeriodMeans, threshold: &Ratio) -> Option<Ratio> {
+/// The sum of what the valid hours lie above the rule's threshold, in the unit of the hours.
+pub(super) fn excess(rule: &Rule, conversion: &Conversion, hours: &[Mean]) -> Ratio {
+    let threshold = &conversion.to_series(&rule.options.threshold.unwrap_or_default().into());
     let (mut sum, mut count) = (Ratio::ZERO, 0);
     for value in values(hours).filter(|&value| value > threshold) {
         sum.add(value);
         count += 1;
     }
     sum.subtract(&threshold.scaled(count, 1));
-    let (closed, valid) = (hours.len() - hours.open, hours.valid());
-    (valid > 0).then(|| sum.scaled(closed as i128, valid as i128))
+    sum
+}
+
+/// An AOT40: the [`excess`], times the closed hours over the valid ones.
+pub(super) fn accumulated(excess: &Ratio, closed: usize, valid: usize) -> Option<Ratio> {
+    (valid > 0).then(|| excess.scaled(closed as i128, valid as i128))
 }
 
 /// The highest level held for `length` periods in a row that end in this year.

@@ -11,6 +11,7 @@
 //! | `distance` | How far the verdict is from changing |
 //! | `figures` | The figures, listing and calendar of a result |
 //! | `assessor` | Walks the years and the rules |
+//! | `status` | Keeps up with a running year, through the same modules |
 
 mod assessor;
 mod capture;
@@ -20,6 +21,7 @@ mod distance;
 mod figures;
 mod measure;
 mod periods;
+pub(super) mod status;
 mod subject;
 #[cfg(test)]
 mod tests;

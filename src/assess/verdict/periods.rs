@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::conversion::Conversion;
 use crate::{
     assess::{
-        Percent, Period, Ratio, Rule, Statistic,
+        Period, Ratio, Rule, Statistic,
         averaging::{
             averager::{Averager, Averaging, parts_of_year},
             calendar::Calendar,
@@ -67,9 +67,8 @@ impl RuleView<'_> {
         let averaging = self.averaging(averager.series.metadata.step);
         let means = averager.means(&averaging);
         let is_short = |day: &Mean| day.value.is_none() && day.present > 0;
-        let all_days = (options.rank_all_days && means.iter().any(is_short)).then(|| {
-            averager.means(&Averaging { day_capture: Percent::whole(0), ..averaging.clone() })
-        });
+        let all_days = (options.rank_all_days && means.iter().any(is_short))
+            .then(|| averager.means(&averaging.with_all_days()));
         let preceding =
             options.consecutive.map(|count| averager.preceding(&averaging, count.into()));
         RulePeriods {
@@ -84,7 +83,7 @@ impl RuleView<'_> {
         }
     }
 
-    fn averaging(self, step: Option<Step>) -> Averaging {
+    pub(super) fn averaging(self, step: Option<Step>) -> Averaging {
         let Rule { period, statistic, capture, options, .. } = self.rule;
         let period = match (period, statistic) {
             (_, Statistic::MeanOfQuarters) => Period::Day,

@@ -8,7 +8,7 @@ use crate::{
         Listing, Norm, Period, Rule, SeriesResult, Statistic,
         averaging::{quantity, timed_series::TimedSeries},
     },
-    model::{Metadata, Pattern},
+    model::{Metadata, Pattern, SeriesName},
     series::Stored,
 };
 
@@ -110,10 +110,22 @@ pub(super) fn subjects(
 
 fn single(stored: &Stored, plan: &Plan) -> Result<Subject, String> {
     let series = TimedSeries::new(&stored.series)?;
+    let (rules, name) = (applied_rules(&stored.name, &series, plan)?, stored.name.as_str());
+    let first_match = plan.primary.iter().position(|pattern| pattern.matches(name));
+    let members = vec![Arc::new(series)];
+    Ok(Subject { members, instruments: Vec::new(), primary: None, first_match, rules })
+}
+
+/// The rules of `plan` for one series. The error says why there is none.
+pub(super) fn applied_rules(
+    name: &SeriesName,
+    series: &TimedSeries,
+    plan: &Plan,
+) -> Result<Vec<AppliedRule>, String> {
     let pollutant = series.metadata.pollutant.as_ref().ok_or("its pollutant is not known")?;
     let maximum_of = series.maximum.as_ref().map(|(pollutant, _)| pollutant.clone());
     let usual = maximum_of.or_else(|| quantity::in_dust(pollutant));
-    let matches = |pattern: &Pattern| pattern.matches(stored.name.as_str());
+    let matches = |pattern: &Pattern| pattern.matches(name.as_str());
     let (mut rules, is_left_out) = (Vec::new(), plan.excluded.iter().any(matches));
     for (norm, rule) in plan.rules() {
         if rule.pollutant != *pollutant && Some(&rule.pollutant) != usual.as_ref() {
@@ -142,8 +154,7 @@ fn single(stored: &Stored, plan: &Plan) -> Result<Subject, String> {
     if rules.is_empty() {
         return Err(format!("no rule is for {pollutant}"));
     }
-    let (members, first_match) = (vec![Arc::new(series)], plan.primary.iter().position(matches));
-    Ok(Subject { members, instruments: Vec::new(), primary: None, first_match, rules })
+    Ok(rules)
 }
 
 /// A site with no rules yet. Its name is the path that the names of its instruments share.
