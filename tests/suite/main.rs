@@ -7,6 +7,7 @@ mod oracle;
 mod access;
 mod assessment;
 mod batch;
+mod browser;
 mod catalog;
 mod examples;
 mod fairness;

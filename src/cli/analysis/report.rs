@@ -12,7 +12,7 @@ use crate::{
     assess::{Finding, Listing, Plan, SeriesResult, Verdict},
     cli::{Failure, failure::warn},
     model::{Pattern, quoted},
-    report::{Format, PeriodTable, ReportRow, render_page, sort_worst_first, write_verdicts},
+    report::{Format, PeriodTable, ReportRow, render_report, sort_worst_first, write_verdicts},
 };
 
 /// Tell which stations broke a country's limits, counted as its authority would
@@ -80,7 +80,7 @@ pub(super) async fn run(args: ReportArgs) -> Result<(), Failure> {
     sort_worst_first(&mut rows);
     // The page comes first, since a reader of the table may stop the command at any line.
     if let Some(path) = &args.html {
-        let written = fs::write(path, render_page(&args.source.describe(), &plan.norms, &rows));
+        let written = fs::write(path, render_report(&args.source.describe(), &plan.norms, &rows));
         written.map_err(|error| Failure::refused(format!("{}: {error}", path.display())))?;
     }
     let listing = args.list.listing();

@@ -14,7 +14,7 @@ fn the_page_ranks_the_stations_and_marks_each_day_that_was_over() {
     let page = page(&Folder::new(), EXAMPLE, "eu-2008");
     let place = |station: &str| page.find(&format!(">{station}</a>")).unwrap();
     assert!(["Foundry Road", "Old Town", "Market Square", "Hill Park"].map(place).is_sorted());
-    assert_eq!(page.matches("<svg").count(), 6);
+    assert_eq!(page.matches("<figure").count(), 6);
     assert_eq!(page.matches("<title>2024-").count(), 85 + 51 + 24 + 11 + 3 + 1);
     assert!(page.contains("may be exceeded 35 times a year") && page.contains("2008/50/EC"));
     for outside in ["<script", "<link", "src=", "url(", "://"] {
@@ -36,8 +36,35 @@ fn a_rule_over_several_years_is_ranked_and_drawn_by_their_mean() {
         period = 'day'\nlimit = 40\nunit = 'ug/m3'\nstatistic = 'highest'\nyears = 2",
     );
     let page = page(&folder, &file, &norm);
-    let order = [">worse</a>", "width:80.0%", ">better</a>", "width:40.0%"];
+    let order = [">worse</a>", "width=\"57.1%", ">better</a>", "width=\"28.5%"];
     assert!(order.map(|text| page.find(text).unwrap()).is_sorted());
+}
+
+#[test]
+fn several_years_share_a_scale_and_a_table_of_stations_by_year() {
+    let folder = Folder::new();
+    let file = folder.write(
+        "years.csv",
+        "date,station,pm10\n2022-03-01,closed,200\n2023-03-01,kept,30\n\
+        2023-03-02,kept,50\n2024-03-01,kept,20\n2024-03-01,opened,100\n",
+    );
+    let norm = folder.write(
+        "norm.toml",
+        "name = 'one'\n[[rule]]\npollutant = 'PM10'\n\
+        period = 'day'\nlimit = 40\nunit = 'ug/m3'\nstatistic = 'highest'",
+    );
+    let page = page(&folder, &file, &norm);
+    let widths = page.split("<rect y=\"25%\" width=\"").skip(1).map(|it| it.split('"').next());
+    assert_eq!(Vec::from_iter(widths.flatten()), ["50.0%", "10.0%", "25.0%", "100.0%"]);
+    assert_eq!(page.matches("<line x1=\"20.0%\"").count(), 4);
+
+    let table = page.split("<tbody>").nth(1).unwrap().split("</table>").next().unwrap();
+    let text = |html: &str| {
+        String::from_iter(html.split('<').filter_map(|it| Some(it.split_once('>')?.1.trim())))
+    };
+    let rows = table.split("<tr>").skip(1).map(|row| row.replace("<td>", "<td>|"));
+    let rows = Vec::from_iter(rows.map(|row| text(&row)));
+    assert_eq!(rows, ["opened|||100.00", "kept||50.00|20.00", "closed|200.00||"]);
 }
 
 #[test]

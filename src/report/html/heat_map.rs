@@ -5,8 +5,10 @@ use std::collections::HashMap;
 use askama::Template;
 use jiff::civil::Date;
 
-use super::wording;
-use crate::assess::{Assessment, DayValue, Period, Rule};
+use crate::{
+    assess::{Assessment, DayValue, Period, Rule},
+    report::wording,
+};
 
 /// A day's square and the gap after it, in the picture's units.
 const PITCH: i16 = 10;
@@ -25,6 +27,8 @@ pub(super) struct HeatMap {
     within: [String; FIRST_OVER],
     /// Each day over it has a shade, a path and a title, so that pointing at it tells its value.
     over: Vec<(usize, String, String)>,
+    /// A dot on each day over the limit, for those who cannot tell the colours apart.
+    dots: String,
 }
 
 impl HeatMap {
@@ -45,11 +49,24 @@ impl HeatMap {
                 shade @ ..FIRST_OVER => map.within[shade] += &square,
                 shade => {
                     let value = wording::fixed(day.map(|day| &day.value));
+                    map.dots += &format!("M{} {}h3v3h-3z", x + 3, y + 3);
                     map.over.push((shade, square, format!("{date}: {value} {}", rule.unit)));
                 }
             }
         }
         map
+    }
+}
+
+/// What the calendar of `rule` shows of each day.
+pub(super) fn subject(rule: &Rule) -> &'static str {
+    match rule.period {
+        Period::Year => "Daily means, beside the yearly limit",
+        Period::Month => "Daily means, beside the monthly limit",
+        Period::EightHours => "Each day's highest 8 hours",
+        Period::Hour => "Each day's highest hour",
+        Period::QuarterHour => "Each day's highest 15 minutes",
+        _ => "Day by day",
     }
 }
 
