@@ -8,7 +8,7 @@ mod harness;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use harness::{Call, Latencies, Sensors, Server, Stub, measurement, proto, scratch, timed, wanted};
+use harness::{Call, Latencies, Sensors, Server, Stub, ack_rate, proto, scratch, timed, wanted};
 use prost::Message;
 use tokio::{task::JoinSet, time::sleep};
 
@@ -125,31 +125,11 @@ fn call_until(end: Instant, url: String, batch: &proto::CountAboveRequest) -> us
 
 /// 1,000 streams of single readings, each up to 64 ahead of its acks.
 async fn acks() {
-    const STREAMS: u64 = 1_000;
-    const READINGS: i64 = 4_000;
-    let rate = async |server: Server| {
-        let mut calls = Vec::new();
-        for number in 0..STREAMS {
-            calls.push(Call::on_series(server.stub().await, &format!("sensor/{number}")).await);
-        }
-        let streams = (0..).zip(calls).map(|(seed, mut call)| async move {
-            let (mut rng, mut sent, mut acked) = (Rng::with_seed(seed), 0, 0);
-            while acked < READINGS {
-                while sent < READINGS.min(acked + 64) {
-                    call.send(measurement(&mut rng));
-                    sent += 1;
-                }
-                acked = call.ack().await;
-            }
-        });
-        let (time, _) = timed(async { JoinSet::from_iter(streams).join_all().await }).await;
-        (STREAMS * READINGS as u64) as f64 / time.as_secs_f64() / 1e6
-    };
     let (mut disk, mut memory) = (0.0_f64, 0.0_f64);
     for _ in 0..3 {
         let folder = scratch();
-        disk = disk.max(rate(Server::on(folder.path())).await);
-        memory = memory.max(rate(Server::exceed(&["--in-memory"])).await);
+        disk = disk.max(ack_rate(&Server::on(folder.path())).await);
+        memory = memory.max(ack_rate(&Server::exceed(&["--in-memory"])).await);
     }
     println!(
         "acknowledged readings: {disk:.2} M/s on disk, {memory:.2} M/s in memory, ratio {:.2}",

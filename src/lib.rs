@@ -18,8 +18,8 @@
 //! ```
 //!
 //! [`Client::ingest`] stores timed readings of many series, [`Client::count_periods_above`] counts
-//! their hours or days, and [`Client::assess`] gives a norm's verdicts. The gRPC API in `proto/`
-//! offers all of this and more, in any language.
+//! their hours or days, [`Client::assess`] gives a norm's verdicts, and [`Client::status`] tells
+//! where the running year stands. The gRPC API in `proto/` offers all of this and more, in any language.
 
 // Data flows one way. A module imports only those in later groups; `docs/design.md` has the map.
 mod cli;
@@ -50,14 +50,14 @@ mod index;
 mod model;
 mod trust;
 
-pub use assess::{Period, Verdict};
+pub use assess::{Period, RuleState, Verdict};
 /// The entry point of the binary. It is no part of the library's API.
 #[doc(hidden)]
 pub use cli::main as __cli_main;
 pub use client::{
     Ack, Acks, Answers, Client, ClientBuilder, Count, DeclaredSeries, Gateway, IngestOptions,
-    NormQuery, PeriodQuery, PeriodsAbove, RangeQuery, RefusedReading, Results, RuleVerdict, Sensor,
-    SkippedSeries, StreamOptions,
+    NormQuery, PeriodQuery, PeriodsAbove, RangeQuery, RefusedReading, Results, RuleStatus,
+    RuleVerdict, Sensor, SkippedSeries, StatusQuery, StreamOptions,
 };
 pub use model::{Decimal, Error, Reason, Stamps};
 

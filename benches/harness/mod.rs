@@ -4,7 +4,8 @@
 
 use std::{
     fs,
-    io::{BufRead, BufReader},
+    io::{self, BufRead, BufReader, Write},
+    net::TcpStream,
     path::Path,
     process::{Child, Command, Stdio},
     sync::{Arc, Mutex},
@@ -40,6 +41,9 @@ pub fn scratch() -> TempDir {
 /// A server process on a free port. Dropping it kills it.
 pub struct Server {
     pub url: String,
+    /// The addresses of its other listeners, if it has them.
+    pub http: String,
+    metrics: String,
     child: Child,
 }
 
@@ -50,22 +54,25 @@ impl Server {
 
     pub fn exceed(flags: &[&str]) -> Self {
         let mut command = Command::new(env!("CARGO_BIN_EXE_exceed"));
-        Self::start(
-            command.args(["serve", "--listen", "127.0.0.1:0", "--log-format", "json"]).args(flags),
-        )
+        command.env("EXCEED_LISTEN", "127.0.0.1:0").args(["serve", "--log-format", "json"]);
+        Self::start(command.args(flags))
     }
 
     /// Returns once the process has logged its address, and then that it is ready.
     pub fn start(command: &mut Command) -> Self {
         let child = command.stderr(Stdio::piped()).spawn().expect("the server starts");
-        let mut server = Self { url: String::new(), child };
+        let (url, http, metrics) = Default::default();
+        let mut server = Self { url, http, metrics, child };
         let mut log = BufReader::new(server.child.stderr.take().expect("it is piped")).lines();
         loop {
             let line = log.next().expect("the server gets ready").expect("its log is text");
             let event: serde_json::Value =
                 serde_json::from_str(&line).unwrap_or_else(|_| panic!("{line}"));
-            if let Some(address) = event["address"].as_str() {
-                server.url = format!("http://{address}");
+            match (event["message"].as_str(), event["address"].as_str()) {
+                (Some("listening"), Some(address)) => server.url = format!("http://{address}"),
+                (Some("serving HTTP"), Some(address)) => server.http = address.to_owned(),
+                (Some("serving metrics"), Some(address)) => server.metrics = address.to_owned(),
+                _ => {}
             }
             if event["message"] == "ready" {
                 std::thread::spawn(move || log.count());
@@ -88,11 +95,26 @@ impl Server {
         Stub::new(self.channel().await)
     }
 
-    /// Linux only.
+    /// The value of a metric that has no labels.
+    pub fn metric(&self, name: &str) -> u64 {
+        let (page, start) = (get(&self.metrics, "/metrics"), format!("exceed_{name} "));
+        let value = page.lines().find_map(|line| line.strip_prefix(&start));
+        value.and_then(|value| value.parse().ok()).expect(name)
+    }
+
     pub fn resident_bytes(&self) -> usize {
+        self.memory_bytes("VmRSS:")
+    }
+
+    pub fn peak_bytes(&self) -> usize {
+        self.memory_bytes("VmHWM:")
+    }
+
+    /// Linux only.
+    fn memory_bytes(&self, field: &str) -> usize {
         let status =
             fs::read_to_string(format!("/proc/{}/status", self.child.id())).expect("Linux");
-        let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).expect("Linux");
+        let line = status.lines().find_map(|line| line.strip_prefix(field)).expect("Linux");
         line.trim_end_matches("kB").trim().parse::<usize>().expect("a number") << 10
     }
 
@@ -107,6 +129,14 @@ impl Drop for Server {
         self.child.kill().ok();
         self.child.wait().ok();
     }
+}
+
+/// All of the response to an HTTP request.
+pub fn get(address: &str, path: &str) -> String {
+    let mut socket = TcpStream::connect(address).expect("the server accepts");
+    let request = format!("GET {path} HTTP/1.1\r\nHost: {address}\r\nConnection: close\r\n\r\n");
+    socket.write_all(request.as_bytes()).expect("the server reads");
+    io::read_to_string(socket).expect("a response")
 }
 
 pub fn open(series: &str) -> ObserveRequest {
@@ -168,8 +198,7 @@ pub struct Sensors {
 
 impl Sensors {
     pub async fn start(server: &Server, count: u32) -> Self {
-        let limit = getrlimit(Resource::Nofile);
-        setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).ok();
+        allow_many_sockets();
         let mut calls = Vec::new();
         for number in 0..count {
             calls.push(Call::on_series(server.stub().await, &format!("sensor/{number}")).await);
@@ -224,4 +253,32 @@ pub async fn timed<T>(work: impl Future<Output = T>) -> (Duration, T) {
     let started = Instant::now();
     let result = work.await;
     (started.elapsed(), result)
+}
+
+fn allow_many_sockets() {
+    let limit = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).ok();
+}
+
+/// Millions of acks a second, for 1,000 streams of single readings that are each up to 64 ahead.
+pub async fn ack_rate(server: &Server) -> f64 {
+    const STREAMS: u64 = 1_000;
+    const READINGS: i64 = 4_000;
+    allow_many_sockets();
+    let mut calls = Vec::new();
+    for number in 0..STREAMS {
+        calls.push(Call::on_series(server.stub().await, &format!("sensor/{number}")).await);
+    }
+    let streams = (0..).zip(calls).map(|(seed, mut call)| async move {
+        let (mut rng, mut sent, mut acked) = (fastrand::Rng::with_seed(seed), 0, 0);
+        while acked < READINGS {
+            while sent < READINGS.min(acked + 64) {
+                call.send(measurement(&mut rng));
+                sent += 1;
+            }
+            acked = call.ack().await;
+        }
+    });
+    let (time, _) = timed(async { JoinSet::from_iter(streams).join_all().await }).await;
+    (STREAMS * READINGS as u64) as f64 / time.as_secs_f64() / 1e6
 }

@@ -63,11 +63,12 @@ impl ActorTask {
     }
 
     fn obstacle(&mut self, name: &SeriesName, write: &mut Write) -> Option<Obstacle> {
-        if let Err(error) = self.ownership.check(name) {
+        if matches!(write, Write::Fetch(_, need, _) if self.committed(name, *need).is_some()) {
+            return None;
+        } else if let Err(error) = self.ownership.check(name) {
             return Some(Obstacle::Refusal(error));
-        }
-        if let Write::Fetch(_, need, _) = write {
-            return self.committed(name, *need).is_none().then_some(Obstacle::Load);
+        } else if matches!(write, Write::Fetch(..)) {
+            return Some(Obstacle::Load);
         }
         if self.catalog.touch(name).is_some_and(|entry| entry.has_deferred) {
             return Some(Obstacle::Commit);
@@ -95,7 +96,9 @@ impl ActorTask {
 
     /// The committed version. `None` if it has to be loaded first.
     pub(super) fn committed(&mut self, name: &SeriesName, need: Need) -> Option<Result<Version>> {
-        if let Err(error) = self.ownership.check(name) {
+        if !matches!(need, Need::Since(_))
+            && let Err(error) = self.ownership.check(name)
+        {
             return Some(Err(error));
         }
         let entry = match need {

@@ -53,6 +53,7 @@ pub(super) enum Write {
 #[derive(Clone, Copy)]
 pub(super) enum Need {
     Anything,
+    /// This is for what follows the catalog as a listener, and checks the lease when it is read.
     Since(Time),
     Whole,
 }

@@ -82,7 +82,7 @@ impl Api {
         encode: FindingEncoder<Assessment, R>,
     ) -> Result<impl Stream<Item = Result<R>> + use<R>> {
         let pages = self.select(&caller, selection, false).await?;
-        let (plan, now) = (Arc::new(plan), Time::try_from(jiff::Timestamp::now())?);
+        let (plan, now) = (Arc::new(plan), Time::now());
         let pages = by_site(pages, plan.clone());
         let steps = move |site: &[Stored]| assess::assess(site, &plan, now);
         Ok(self.run(caller, jobs(pages, steps, encode).boxed()))

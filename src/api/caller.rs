@@ -65,11 +65,10 @@ impl Caller {
 
     /// What the history records of a change that this call makes.
     pub(super) fn author(&self, series: &SeriesName) -> Author {
-        let clock = || Time::try_from(jiff::Timestamp::now()).unwrap_or(Time::MAX);
         Author {
             token: self.name().clone(),
             is_append_only: !self.may_correct(series.as_str()),
-            clock,
+            clock: Time::now,
         }
     }
 
@@ -153,7 +152,7 @@ impl Caller {
     /// `items`, cut short with an error if the call is [cancelled](Self::cancelled). They are then
     /// dropped at once, even if the client has stopped reading. `snapshot_bytes` is the most that
     /// they hold of stored series.
-    pub(super) fn until_cancelled<T>(
+    pub(crate) fn until_cancelled<T>(
         self,
         snapshot_bytes: usize,
         items: impl Stream<Item = Result<T>> + Send + 'static,

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
+use futures_util::{future::BoxFuture, stream::BoxStream};
 use tokio::{sync::watch, time::timeout};
 
 use super::{Api, Caller};
+use crate::assess::{StatusChanges, StatusPlan, StatusRow};
 use crate::model::{
     Error, ForwardedBatch, NodeId, Owner, Pattern, Peer, Reason, Rejection, Result, SeriesInfo,
     SeriesName, ShardMap, ShardSet, limits,
@@ -25,6 +26,11 @@ pub(crate) trait Peers: Send + Sync {
         after: Option<&SeriesName>,
         size: usize,
     ) -> BoxFuture<'static, Result<(Vec<SeriesInfo>, bool)>>;
+
+    fn status(&self, hop: Hop, plan: &StatusPlan) -> BoxFuture<'static, Result<Vec<StatusRow>>>;
+
+    /// The first item has all the rows.
+    fn watch(&self, hop: Hop, plan: &StatusPlan) -> BoxStream<'static, Result<StatusChanges>>;
 }
 
 /// This node's view of its cluster. Cheap to clone.
@@ -93,6 +99,10 @@ impl Cluster {
         } else {
             Err(Error::moved())
         }
+    }
+
+    pub(super) fn own_shards(&self) -> ShardSet {
+        self.routes.borrow().local()
     }
 
     /// Completes once this node has lost one of `shards`.

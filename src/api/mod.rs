@@ -12,6 +12,7 @@ mod ingest;
 mod observe;
 mod select;
 mod series;
+mod status;
 mod tokens;
 mod upkeep;
 
@@ -34,6 +35,8 @@ pub(crate) struct Api {
     actor: Handle,
     /// `None` on a server that owns every series.
     cluster: Option<Cluster>,
+    /// The status under the norms that the server was started with, if it was given any.
+    served: Option<Arc<status::Board>>,
     pub(crate) auth: Arc<Authenticator>,
     pub(crate) metrics: Arc<Metrics>,
 }
@@ -48,7 +51,7 @@ impl Api {
         stopping: CancellationToken,
     ) -> Self {
         let auth = Authenticator::new(budget, max_new_series, stopping).into();
-        Self { actor, cluster: None, auth, metrics }
+        Self { actor, cluster: None, served: None, auth, metrics }
     }
 
     /// Calls about many series then reach those of the other nodes too.

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 
 use super::{Api, Caller, series::paced, tokens::Right};
 use crate::model::{
-    Error, HistoryEntry, Operation, Reason, Reply, Request, Result, SeriesName, SessionOptions,
-    Upkeep,
+    Error, HistoryEntry, Operation, Reason, Reply, Request, Result, Selection, SeriesName,
+    SessionOptions, Stamps, Time, TimeRange, Upkeep,
 };
 
 /// With the longest texts, this many entries take about 600 KB.
@@ -45,6 +45,25 @@ impl Api {
             }
             (None, _) => unreachable!("a request that is not refused has its reply"),
         }
+    }
+
+    /// Those in force, ascending, each with its reason. The bounds are as `invalidate` takes them.
+    pub(crate) async fn invalidated_ranges(
+        &self,
+        caller: &Caller,
+        name: SeriesName,
+    ) -> Result<Vec<(TimeRange, Arc<str>)>> {
+        let found =
+            self.select(caller, Selection::Names(vec![name]), false).await?.try_concat().await?;
+        let series = &found[0].series;
+        let shift = series.metadata().is_some_and(|it| it.stamps == Some(Stamps::End));
+        // An open end is out of a time's range.
+        let bound = |stamp: i64| Time::from_nanos(i128::from(stamp) - i128::from(shift)).ok();
+        let ranges = series.invalidations().iter().map(|it| {
+            let (start, end) = (bound(it.stamps.start), bound(it.stamps.end));
+            (TimeRange { start, end }, it.reason.clone())
+        });
+        Ok(ranges.collect())
     }
 
     /// Oldest first, in pieces.

@@ -48,6 +48,12 @@ impl Bound {
         }
     }
 
+    /// The instant that it stands for in a series with this metadata.
+    pub(crate) fn time_for(self, metadata: &Metadata) -> Time {
+        let instant = self.instant(metadata.zone.as_ref().map_or(&TimeZone::UTC, |it| it.rules()));
+        Time::from_nanos(instant.into()).unwrap_or(if instant < 0 { Time::MIN } else { Time::MAX })
+    }
+
     pub(crate) fn instant(self, zone: &TimeZone) -> i64 {
         match self {
             Self::Instant(time) => time.nanos(),

@@ -32,7 +32,7 @@ pub use verdict::status::RuleState;
 pub(crate) use verdict::{
     Plan, assess, site_prefix,
     status::{
-        Moment, RuleStatus, RunningYear, SeriesStatus, StatusChanges, StatusQuery, StatusRow,
+        Moment, RuleStanding, RunningYear, SeriesStatus, StatusChanges, StatusPlan, StatusRow,
         sort_worst_first,
     },
 };

@@ -5,6 +5,8 @@ use std::{
     time::Duration,
 };
 
+use jiff::{Span, SpanRelativeTo};
+
 use crate::model::Decimal;
 
 /// Seconds, a time with units such as `500ms` or `2h`, or `never`.
@@ -14,7 +16,10 @@ pub(super) fn duration(text: &str) -> Result<Duration, String> {
     }
     let signed = match text.parse::<Decimal>() {
         Ok(seconds) => Some(jiff::SignedDuration::from_nanos(seconds.nanos())),
-        Err(_) => text.parse().ok(),
+        Err(_) => text
+            .parse()
+            .and_then(|it: Span| it.to_duration(SpanRelativeTo::days_are_24_hours()))
+            .ok(),
     };
     let duration = signed.and_then(|signed| signed.try_into().ok());
     duration.ok_or_else(|| "expected seconds, a time such as 500ms, 5m or 2h, or never".into())

@@ -11,7 +11,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
-use super::{Failure, connect::DEFAULT_ADDRESS, quantity, store::StoreFlags};
+use super::{Failure, analysis::norms, connect::DEFAULT_ADDRESS, quantity, store::StoreFlags};
 use crate::{
     model::{
         Reason,
@@ -68,7 +68,7 @@ pub(super) struct Args {
     )]
     peer_ca: Option<PathBuf>,
 
-    /// Take InfluxDB line protocol over HTTP on this address, such as 127.0.0.1:8086
+    /// Take InfluxDB line protocol, and serve the live page, on this address, such as 127.0.0.1:8086
     #[arg(long, value_name = "ADDR", env = "EXCEED_HTTP_LISTEN", value_parser = quantity::address, help_heading = "Line protocol")]
     http_listen: Option<SocketAddr>,
     /// A TOML file that renames or drops fields, and gives their station, unit, step and zone
@@ -109,6 +109,15 @@ pub(super) struct Args {
     #[arg(long, env = "EXCEED_INSECURE", value_parser = BoolishValueParser::new(), help_heading = "Access")]
     insecure: bool,
 
+    /// Keep the status under this norm up to date, for the live page and as gauges (repeatable)
+    #[arg(
+        long,
+        value_name = "NAME|FILE",
+        env = "EXCEED_NORM",
+        value_delimiter = ',',
+        help_heading = "Monitoring"
+    )]
+    norm: Vec<PathBuf>,
     /// Serve Prometheus metrics on this address, at /metrics
     #[arg(long, value_name = "ADDR", env = "EXCEED_METRICS_LISTEN", value_parser = quantity::address, help_heading = "Monitoring")]
     metrics_listen: Option<SocketAddr>,
@@ -174,6 +183,7 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
         listen: args.listen,
         metrics_listen: args.metrics_listen,
         storage,
+        norms: norms::read(&args.norm)?,
         memory_bytes: args.max_memory.unwrap_or_else(server::default_memory_bytes),
         http_listen: args.http_listen,
         mapping: args.mapping,

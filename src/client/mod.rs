@@ -11,6 +11,7 @@ mod gateway;
 mod ingest;
 mod resume;
 mod split;
+mod status;
 mod stream;
 mod verdicts;
 
@@ -19,6 +20,7 @@ pub(crate) use connect::endpoint;
 pub use connect::{Client, ClientBuilder};
 pub use declared::DeclaredSeries;
 pub use gateway::{Ack, Acks, Gateway, IngestOptions, RefusedReading};
+pub use status::{RuleStatus, StatusQuery};
 pub(crate) use stream::BURST_STEPS;
 pub use stream::{Answers, Sensor, StreamOptions};
 pub use verdicts::{NormQuery, PeriodQuery, PeriodsAbove, Results, RuleVerdict, SkippedSeries};

@@ -1,5 +1,6 @@
 //! The handlers of `AssessmentService`.
 
+use futures_util::{StreamExt, TryStreamExt, stream};
 use prost::Message;
 use tonic::Request;
 
@@ -29,6 +30,8 @@ fn parse<M: Message, T>(request: &M, parse: impl FnOnce(&M) -> T) -> T {
 impl AssessmentService for Handlers {
     type CountPeriodsAboveStream = RpcStream<proto::CountPeriodsAboveResponse>;
     type AssessStream = RpcStream<proto::AssessResponse>;
+    type StatusStream = RpcStream<proto::StatusResponse>;
+    type WatchStream = RpcStream<proto::WatchResponse>;
 
     async fn count_periods_above(
         &self,
@@ -57,6 +60,25 @@ impl AssessmentService for Handlers {
                 SeriesRef { name, metadata }.encode_assessed(it)
             });
             Ok(self.respond(&caller, results.await?))
+        })
+        .await
+    }
+
+    async fn status(&self, call: Request<proto::StatusRequest>) -> RpcResult<Self::StatusStream> {
+        handle(call, |caller, request| async move {
+            let rows = self.0.status(&caller, parse(&request, wire::parse_status)?).await?;
+            let pieces = wire::encode_rows(rows).map(|rows| Ok(proto::StatusResponse { rows }));
+            Ok(self.respond(&caller, caller.clone().until_cancelled(0, stream::iter(pieces))))
+        })
+        .await
+    }
+
+    async fn watch(&self, call: Request<proto::WatchRequest>) -> RpcResult<Self::WatchStream> {
+        handle(call, |caller, request| async move {
+            let changes = self.0.watch(caller.clone(), parse(&request, wire::parse_watch)?).await?;
+            drop(caller.take_request_memory());
+            let responses = changes.map_ok(|it| stream::iter(wire::encode_changes(it)).map(Ok));
+            Ok(self.respond(&caller, responses.try_flatten()))
         })
         .await
     }

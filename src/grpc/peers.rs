@@ -5,7 +5,11 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::{
+    FutureExt, StreamExt, TryFutureExt,
+    future::BoxFuture,
+    stream::{self, BoxStream},
+};
 use http::{HeaderMap, HeaderValue, header::AUTHORIZATION};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tonic::{
@@ -16,14 +20,16 @@ use tonic::{
 
 use crate::{
     api::{Hop, Peers},
+    assess::{NormChoice, StatusChanges, StatusPlan, StatusRow},
     model::{
         Error, ForwardedBatch, NodeId, Pattern, Peer, Reason, Rejection, Result, SeriesInfo,
         SeriesName, ShardSet, limits,
     },
     wire::{
-        self, invalid,
+        self, assessment, invalid,
         proto::{
-            self, exceedance_service_client::ExceedanceServiceClient,
+            self, assessment_service_client::AssessmentServiceClient,
+            exceedance_service_client::ExceedanceServiceClient,
             node_service_client::NodeServiceClient,
         },
     },
@@ -132,6 +138,48 @@ impl Peers for PeerPool {
             Ok((series, !page.next_page_token.is_empty()))
         })
     }
+
+    fn status(&self, hop: Hop, plan: &StatusPlan) -> BoxFuture<'static, Result<Vec<StatusRow>>> {
+        let message = assessment::encode_status(&choices(plan), plan);
+        self.call(hop, message, |channel, request, peer| async move {
+            let failed = |status| failure(&peer, status);
+            let response = AssessmentServiceClient::new(channel).status(request).await;
+            let (mut responses, mut rows) = (response.map_err(failed)?.into_inner(), Vec::new());
+            while let Some(response) = responses.message().await.map_err(failed)? {
+                rows.extend(assessment::parse_rows(response.rows)?);
+            }
+            Ok(rows)
+        })
+    }
+
+    fn watch(&self, hop: Hop, plan: &StatusPlan) -> BoxStream<'static, Result<StatusChanges>> {
+        let connection = self.connection(&hop.peer);
+        let request = request(&hop, assessment::encode_watch(&choices(plan), plan));
+        let open = async move {
+            let ((channel, permit), peer) = (connection?, hop.peer.clone());
+            let call = async { AssessmentServiceClient::new(channel).watch(request).await };
+            let responses =
+                hop.clone().run(call.map_err(|it| failure(&peer, it))).await?.into_inner();
+            Ok(stream::try_unfold(
+                (responses, permit, true),
+                move |(mut responses, permit, is_first)| {
+                    let (hop, peer) = (hop.clone(), peer.clone());
+                    async move {
+                        let next = assessment::next_changes(&mut responses, is_first, |it| {
+                            failure(&peer, it)
+                        });
+                        Ok(Some((hop.run(next).await?, (responses, permit, false))))
+                    }
+                },
+            ))
+        };
+        open.try_flatten_stream().boxed()
+    }
+}
+
+/// As text, so that a node of another release applies the same rules.
+fn choices(plan: &StatusPlan) -> Vec<NormChoice> {
+    plan.norms.iter().map(|norm| NormChoice::Toml(norm.text.clone())).collect()
 }
 
 fn request<M>(hop: &Hop, message: M) -> Request<M> {

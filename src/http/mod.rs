@@ -1,8 +1,10 @@
-//! The HTTP transport: as much of InfluxDB's API as a program that writes line protocol needs.
+//! The HTTP transport: the live page, and as much of InfluxDB's API as a program that writes line
+//! protocol needs.
 
 mod cache;
 mod line;
 mod mapping;
+mod page;
 mod write;
 
 use std::{
@@ -26,6 +28,7 @@ use http::{
     HeaderValue, StatusCode, Uri,
     header::{AUTHORIZATION, CONTENT_TYPE, HOST, ORIGIN, RETRY_AFTER, WWW_AUTHENTICATE},
     request::Parts,
+    uri::Authority,
 };
 pub(crate) use mapping::Mapping;
 use serde_json::json;
@@ -58,14 +61,18 @@ impl HttpState {
     }
 
     /// Each request must have its connection's anonymous [`Principal`] and [`CacheSlot`] as extensions.
-    pub(crate) fn router(&self) -> Router {
+    pub(crate) fn router(&self, is_loopback: bool) -> Router {
         Router::new()
+            .route("/", get(move |State(state), head| page::page(state, head, is_loopback)))
             .route("/write", post(write::write))
             .route("/api/v2/write", post(write::write))
             .route("/query", get(query).post(query))
             .route("/ping", get(ping))
             .route("/health", get(health))
-            .fallback((StatusCode::NOT_FOUND, "Line protocol goes to /write or /api/v2/write.\n"))
+            .fallback((
+                StatusCode::NOT_FOUND,
+                "The page is at /. Line protocol goes to /write or /api/v2/write.\n",
+            ))
             .with_state(self.clone())
     }
 
@@ -91,14 +98,17 @@ impl HttpState {
         self.start_call(head)
     }
 
-    /// Any site can point its own name at this server. That gains it nothing where a token is needed.
     fn is_own(&self, origin: &HeaderValue, head: &Parts) -> bool {
         let origin = Uri::try_from(origin.as_bytes()).unwrap_or_default();
         let (Some(_), Some(site)) = (origin.scheme(), origin.authority()) else { return false };
+        head.headers.get(HOST).is_some_and(|host| host == site.as_str()) && self.trusts(site)
+    }
+
+    /// Any site can point its own name at this server. That gains it nothing where a token is needed.
+    fn trusts(&self, site: &Authority) -> bool {
         let is_address = site.host() == "localhost"
             || site.host().trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
-        head.headers.get(HOST).is_some_and(|host| host == site.as_str())
-            && (is_address || self.api.auth.has_tokens())
+        is_address || self.api.auth.has_tokens()
     }
 
     fn refuse(&self, token_name: &str, error: Error) -> HttpError {

@@ -31,6 +31,11 @@ impl Time {
         Err(Self::out_of_range())
     }
 
+    /// On the system's clock.
+    pub(crate) fn now() -> Self {
+        Self::try_from(Timestamp::now()).unwrap_or(Self::MAX)
+    }
+
     pub(crate) fn out_of_range() -> Error {
         Error::new(Reason::InvalidTime, "a time must lie in the years 1700 to 2199")
     }

@@ -90,13 +90,23 @@ pub(crate) struct Table<W: Write> {
     columns: Vec<&'static str>,
     held: Vec<Vec<Cell>>,
     started: bool,
+    has_end: bool,
 }
 
 impl<W: Write> Table<W> {
     /// Writes nothing yet, so that a command which fails before its first row prints no header.
     pub(crate) fn new(out: W, format: Format, columns: &[&'static str]) -> Self {
         let (out, columns) = (BufWriter::new(out), columns.to_vec());
-        Self { out, format, columns, held: Vec::new(), started: false }
+        Self { out, format, columns, held: Vec::new(), started: false, has_end: true }
+    }
+
+    /// For rows that go on for ever. JSON is then one object a line, with no array around them.
+    pub(crate) fn without_end(self) -> Self {
+        Self { has_end: false, ..self }
+    }
+
+    pub(crate) fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
     }
 
     /// Takes one cell a column.
@@ -139,7 +149,11 @@ impl<W: Write> Table<W> {
     }
 
     fn write_json(&mut self, cells: &[Cell]) -> io::Result<()> {
-        self.out.write_all(if self.started { b",\n  {" } else { b"[\n  {" })?;
+        self.out.write_all(match (self.has_end, self.started) {
+            (false, _) => b"{",
+            (true, false) => b"[\n  {",
+            (true, true) => b",\n  {",
+        })?;
         for (index, (column, cell)) in self.columns.iter().zip(cells).enumerate() {
             write!(self.out, "{}\"{column}\": ", if index == 0 { "" } else { ", " })?;
             match &cell.0 {
@@ -148,7 +162,7 @@ impl<W: Write> Table<W> {
                 CellValue::Number(text) => self.out.write_all(text.as_bytes())?,
             }
         }
-        self.out.write_all(b"}")
+        self.out.write_all(if self.has_end { b"}" } else { b"}\n" })
     }
 
     fn write_aligned(&mut self) -> io::Result<()> {

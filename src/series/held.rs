@@ -63,7 +63,7 @@ struct Omitted {
 /// The readings of a series from some time on, and perhaps no earlier ones.
 pub(crate) struct Excerpt {
     stored: Stored,
-    is_whole: bool,
+    omitted: Option<Arc<Omitted>>,
 }
 
 impl Excerpt {
@@ -74,7 +74,20 @@ impl Excerpt {
     }
 
     pub(crate) fn whole(&self) -> Option<&Stored> {
-        self.is_whole.then_some(&self.stored)
+        self.omitted.is_none().then_some(&self.stored)
+    }
+
+    /// As [`Held::holds_since`].
+    pub(crate) fn holds_since(&self, from: Time) -> bool {
+        self.omitted.as_ref().is_none_or(|omitted| omitted.ends_before(from))
+    }
+}
+
+impl Omitted {
+    /// An untimed series has no reading at any time.
+    #[inline]
+    fn ends_before(&self, time: Time) -> bool {
+        self.last_time < Some(time)
     }
 }
 
@@ -98,7 +111,7 @@ impl Version {
 
     pub(crate) fn excerpt(self) -> Excerpt {
         let Self { name, id, held: Held { series, omitted } } = self;
-        Excerpt { stored: Stored { name, id, series }, is_whole: omitted.is_none() }
+        Excerpt { stored: Stored { name, id, series }, omitted }
     }
 }
 
@@ -165,8 +178,7 @@ impl Held {
     /// Whether it has every reading that is stamped at `from` or later.
     #[inline]
     pub(crate) fn holds_since(&self, from: Time) -> bool {
-        // An untimed series has no reading at any time.
-        self.omitted.as_ref().is_none_or(|omitted| omitted.last_time < Some(from))
+        self.omitted.as_ref().is_none_or(|omitted| omitted.ends_before(from))
     }
 
     /// Whether `requests` depend on no omitted reading, and leave the whole series within
@@ -333,5 +345,72 @@ impl Series {
         let mut suffix = Self { timing: Some(timing.into()), ..Self::default() };
         suffix.put(&self.times(range.clone()), &self.raw_readings(range));
         suffix
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+
+    use super::*;
+    use crate::model::{Burst, Decimal, OnConflict, Operation, Position, TimeRange, Upkeep};
+
+    const ID: SeriesId = SeriesId(1);
+
+    fn hour(number: i64) -> Time {
+        Time::from_nanos((number * Step::HOUR.nanos()).into()).unwrap()
+    }
+
+    /// Mostly new readings after the first `len`, but also resends, corrections and invalidations.
+    fn request(seed: u64, is_timed: bool, len: i64) -> Vec<Request> {
+        let mut rng = Rng::with_seed(seed);
+        let start = (len - rng.choice([0, 0, 0, 0, 2, 50, 200]).unwrap()).max(0);
+        let indexes = start..start + rng.choice([1, 1, 3, 40]).unwrap();
+        if is_timed && len > 0 && rng.u8(..12) == 0 {
+            let range = TimeRange { start: Some(hour(start)), end: Some(hour(indexes.end + 9)) };
+            let operation = Operation::Invalidate(range);
+            return vec![Request::Upkeep(
+                Upkeep { operation, reason: "wet".into(), dry_run: false }.into(),
+            )];
+        }
+        let shift = i64::from(rng.u8(..9) == 0);
+        let value =
+            |at: i64| Decimal::from_scaled(at + shift, 0).ok().filter(|_| at % 7 > 0).into();
+        let place = match is_timed {
+            true => Place::At(indexes.clone().map(hour).collect()),
+            false => Place::From(Position::new(start + 1).unwrap()),
+        };
+        let burst = Burst { readings: indexes.map(value).collect(), place, ..Burst::default() };
+        vec![Request::Burst(burst.into()), Request::Length]
+    }
+
+    #[test]
+    fn a_write_that_a_suffix_admits_does_what_it_would_to_the_whole_series() {
+        let (name, room) = ("s".parse().unwrap(), Headroom { series_bytes: usize::MAX });
+        let (mut rng, mut on_suffix) = (Rng::with_seed(1), 0);
+        for on_conflict in [OnConflict::Refuse, OnConflict::Skip, OnConflict::Replace] {
+            let (mut whole, mut held) = (Held::default(), Held::default());
+            for _ in 0..400 {
+                let (seed, len) = (rng.u64(..), whole.len() as i64);
+                let requests = || request(seed, on_conflict != OnConflict::Refuse, len);
+                if let Some(keep) = held.next_eviction().filter(|_| rng.u8(..3) == 0) {
+                    held = held.evicted(keep);
+                }
+                if !held.admits(&requests(), usize::MAX) {
+                    held = whole.clone();
+                }
+                on_suffix += usize::from(held.whole().is_none());
+                let [expected, found] = [&mut whole, &mut held].map(|it| {
+                    let mut session =
+                        Session::new(SessionOptions { on_conflict, ..Default::default() });
+                    let Applied { replies, changes, skipped, error, .. } =
+                        it.apply(&mut session, Some(ID), room, requests());
+                    let summary = Summary { bytes: 0, ..it.summary(&name, ID) };
+                    (replies.answer(&mut 0), changes, format!("{skipped:?} {error:?}"), summary)
+                });
+                assert_eq!(found, expected);
+            }
+        }
+        assert!(on_suffix > 300, "{on_suffix}");
     }
 }

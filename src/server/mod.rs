@@ -39,6 +39,7 @@ use crate::{
     actor::{Actor, Catalog, Handle},
     allocator,
     api::Api,
+    assess::Norm,
     budget::Budget,
     grpc::{self, CallLayer},
     http::{HttpState, Mapping},
@@ -60,6 +61,8 @@ pub(crate) struct Config {
     pub(crate) mapping: Option<PathBuf>,
     pub(crate) metrics_listen: Option<SocketAddr>,
     pub(crate) storage: Storage,
+    /// Those whose status is kept up to date.
+    pub(crate) norms: Vec<Arc<Norm>>,
     pub(crate) memory_bytes: usize,
     pub(crate) max_new_series: usize,
     pub(crate) credentials: Credentials,
@@ -131,6 +134,7 @@ pub(crate) async fn serve(
     credentials.load(&service.api.auth)?;
     let mapping = config.mapping.as_deref().map(read_mapping).transpose()?;
     let open = service.attach(config.storage)?;
+    service.api.serve_norms(config.norms, service.budget.open_account());
     let (api, http_state) = (&service.api, HttpState::new(service.api.clone()));
     http_state.set_mapping(mapping.unwrap_or_default());
 
@@ -141,7 +145,7 @@ pub(crate) async fn serve(
     };
     if let Some(address) = config.metrics_listen {
         let listener = bind(address, "serving metrics")?;
-        tokio::spawn(exporter::serve(listener, api.metrics.clone(), service.budget.clone()));
+        tokio::spawn(exporter::serve(listener, api.clone(), service.budget.clone()));
     }
     let listeners = Listeners {
         http: config.http_listen.map(|address| bind(address, "serving HTTP")).transpose()?,
@@ -183,7 +187,8 @@ async fn serve_on(
     let connections = Connections::new(api, credentials, budget.open_account(), stopping.clone());
     connections.listen(listeners.grpc, Protocol::Grpc(routes.prepare()));
     if let Some(listener) = listeners.http {
-        connections.listen(listener, Protocol::Http(http_state.router()));
+        let is_loopback = listener.local_addr().is_ok_and(|it| it.ip().is_loopback());
+        connections.listen(listener, Protocol::Http(http_state.router(is_loopback)));
     }
     let _stop_on_return = stopping.clone().drop_guard();
 

@@ -1,5 +1,6 @@
 //! Compaction starts early under test, so these histories cross many rounds of it.
 
+mod contract;
 mod upkeep;
 
 use std::{

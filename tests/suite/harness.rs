@@ -176,10 +176,20 @@ impl Server {
         std::io::read_to_string(socket).unwrap()
     }
 
+    /// The value of a metric that has no labels.
+    pub fn metric(&self, name: &str) -> u64 {
+        let (page, start) = (self.metrics(), format!("exceed_{name} "));
+        page.lines().find_map(|line| line.strip_prefix(&start)).expect(name).parse().unwrap()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
     /// Sends SIGHUP, and returns what the server logged until it had read its files again.
     pub fn reload(&self) -> String {
         let before = self.log.lock().unwrap().len();
-        kill_process(Pid::from_child(&self.child), Signal::HUP).unwrap();
+        self.signal(Signal::HUP);
         wait_for(|| {
             Some(self.log.lock().unwrap()[before..].to_owned())
                 .filter(|log| log.contains("reloaded"))
@@ -211,7 +221,7 @@ impl Server {
     }
 
     pub fn terminate(self) -> (ExitStatus, String) {
-        kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
+        self.signal(Signal::TERM);
         self.ended()
     }
 }

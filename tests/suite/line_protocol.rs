@@ -22,7 +22,12 @@ fn start(flags: &[&str]) -> Server {
 }
 
 /// `target` is the method and the path. Returns the status, and all of the response.
-fn call(server: &Server, target: &str, headers: &[&str], body: impl AsRef<[u8]>) -> (u16, String) {
+pub fn call(
+    server: &Server,
+    target: &str,
+    headers: &[&str],
+    body: impl AsRef<[u8]>,
+) -> (u16, String) {
     let (address, body) = (server.address_of("serving HTTP"), body.as_ref());
     let mut socket = TcpStream::connect(&address).unwrap();
     let headers = String::from_iter(headers.iter().map(|header| format!("{header}\r\n")));

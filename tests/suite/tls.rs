@@ -7,7 +7,7 @@ use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, KeyPair, date_tim
 use crate::harness::{Ran, Server, run, text};
 
 /// The certificate and its key, as PEM.
-fn self_signed(common_name: &str, names: &[&str], years: [i32; 2]) -> [String; 2] {
+pub fn self_signed(common_name: &str, names: &[&str], years: [i32; 2]) -> [String; 2] {
     let names: Vec<_> = names.iter().map(ToString::to_string).collect();
     let (mut params, key) = (CertificateParams::new(names).unwrap(), KeyPair::generate().unwrap());
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
@@ -28,7 +28,7 @@ fn call(identity: &[String; 2], trusted: &str) -> Ran {
     run(&["series", "list", "--server", &server.url.replace("http", "https"), "--tls-ca", &ca])
 }
 
-const VALID: [i32; 2] = [2020, 2999];
+pub const VALID: [i32; 2] = [2020, 2999];
 
 #[test]
 fn the_trusted_certificate_itself_is_accepted_under_either_kind_of_name() {

@@ -300,7 +300,7 @@ fn a_folder_of_format_1_moves_to_format_2_with_its_first_invalidation() {
     assert_eq!(server.run(&["export", "*"]).ok(), export);
 }
 
-fn copy_of_fixture(name: &str) -> tempfile::TempDir {
+pub fn copy_of_fixture(name: &str) -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
     let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name);
     for file in fs::read_dir(fixture).unwrap().map(Result::unwrap) {

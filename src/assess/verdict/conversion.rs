@@ -46,8 +46,7 @@ impl Conversion {
 
     /// The error says, for people, why the series cannot be held against the rule.
     pub(crate) fn new(metadata: &Metadata, rule: &Rule, norm: &Norm) -> Result<Self, String> {
-        let (from, to) =
-            (unit_of(metadata).ok_or(UNKNOWN_UNIT)?, &rule.concentration_unit());
+        let (from, to) = (unit_of(metadata).ok_or(UNKNOWN_UNIT)?, &rule.concentration_unit());
         let source =
             if metadata.unit.is_some() { from.to_string() } else { format!("assumed {from}") };
         if from == *to {

@@ -1,9 +1,10 @@
-//! The analyst's commands.
+//! The commands that count and assess.
 
 mod count;
-mod norms;
+pub(super) mod norms;
 mod report;
 mod source;
+mod status;
 
 pub(super) use count::bound as parse_bound;
 
@@ -14,6 +15,8 @@ use crate::assess::Listing;
 pub(super) enum AnalysisCommand {
     Report(report::ReportArgs),
     Count(count::CountArgs),
+    Status(status::StatusArgs),
+    Watch(status::WatchArgs),
     Norms(norms::NormsArgs),
 }
 
@@ -21,6 +24,8 @@ pub(super) async fn run(command: AnalysisCommand) -> Result<(), Failure> {
     match command {
         AnalysisCommand::Report(args) => report::run(args).await,
         AnalysisCommand::Count(args) => count::run(args).await,
+        AnalysisCommand::Status(args) => status::status(args).await,
+        AnalysisCommand::Watch(args) => status::watch(args).await,
         AnalysisCommand::Norms(args) => norms::run(args).await,
     }
 }

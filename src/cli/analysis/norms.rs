@@ -15,6 +15,7 @@ use crate::{
     client::Client,
     model::Error,
     report::{Format, write_norms},
+    wire::assessment::{encode_choices, parse_norms},
 };
 
 /// List and explain the norms, or check a norm file of your own
@@ -47,17 +48,30 @@ pub(super) async fn choose(
     client: &Client,
     arguments: &[PathBuf],
 ) -> Result<(Vec<NormChoice>, Vec<Arc<Norm>>), Failure> {
-    let choices = arguments.iter().map(|path| choice(path).map_err(|error| refusal(path, error)));
-    let choices = choices.collect::<Result<Vec<_>, Failure>>()?;
-    let blame = |error: Error| match error.item().map(|(_, index)| index as usize) {
+    let choices = choices(arguments)?;
+    let norms = client.list_norms(&choices).await.map_err(|it| blame(arguments, &choices, it))?;
+    Ok((choices, norms))
+}
+
+/// The same without a service.
+pub(in crate::cli) fn read(arguments: &[PathBuf]) -> Result<Vec<Arc<Norm>>, Failure> {
+    let choices = choices(arguments)?;
+    parse_norms(&encode_choices(&choices)).map_err(|error| blame(arguments, &choices, error))
+}
+
+pub(super) fn choices(arguments: &[PathBuf]) -> Result<Vec<NormChoice>, Failure> {
+    arguments.iter().map(|path| choice(path).map_err(|error| refusal(path, error))).collect()
+}
+
+/// Names the file if the error is about one of the norms.
+pub(super) fn blame(arguments: &[PathBuf], choices: &[NormChoice], error: Error) -> Failure {
+    match error.item().map(|(_, index)| index as usize) {
         Some(index) if index < choices.len() => match choices[index] {
             NormChoice::Toml(_) => refusal(&arguments[index], error.message()),
             _ => Failure::usage(error.message()),
         },
         _ => error.into(),
-    };
-    let norms = client.list_norms(&choices).await.map_err(blame)?;
-    Ok((choices, norms))
+    }
 }
 
 fn refusal(path: &Path, cause: impl std::fmt::Display) -> Failure {

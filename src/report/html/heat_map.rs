@@ -33,6 +33,11 @@ pub(super) struct HeatMap {
 
 impl HeatMap {
     pub(super) fn new(assessment: &Assessment) -> Self {
+        Self::until(assessment, Date::MAX)
+    }
+
+    /// Leaves `today` and later days blank if they have no value, since their data is not missing.
+    pub(super) fn until(assessment: &Assessment, today: Date) -> Self {
         let Assessment { rule, year, days, .. } = assessment;
         let mut map = Self { year: *year, ..Self::default() };
         let Ok(new_year) = Date::new(*year, 1, 1) else { return map };
@@ -46,6 +51,7 @@ impl HeatMap {
             }
             let (day, square) = (days.get(&date), format!("M{x} {y}h9v9h-9z"));
             match day.map_or(0, |day| shade(day, rule)) {
+                0 if date >= today => {}
                 shade @ ..FIRST_OVER => map.within[shade] += &square,
                 shade => {
                     let value = wording::fixed(day.map(|day| &day.value));
@@ -70,16 +76,19 @@ pub(super) fn subject(rule: &Rule) -> &'static str {
     }
 }
 
-/// The service says which days are over, since only it has their exact values.
 fn shade(day: &DayValue, rule: &Rule) -> usize {
     let (value, limit) = (day.value.saturating_nanos(), i128::from(rule.limit.nanos()));
     let past = |quarters: i128| usize::from(4 * value > quarters * limit);
+    if is_over(day, rule) { FIRST_OVER + past(6) + past(8) } else { 1 + past(2) + past(3) }
+}
+
+/// The service says which days are over, since only it has their exact values.
+pub(super) fn is_over(day: &DayValue, rule: &Rule) -> bool {
     let counts_runs = rule.options.consecutive.is_some() || rule.period == Period::EightHours;
-    let over = match rule.period {
-        Period::Month | Period::Year => value > limit,
+    match rule.period {
+        Period::Month | Period::Year => day.value > rule.limit.into(),
         // A day may be above the limit without an exceedance being counted on it.
         _ if counts_runs => rule.rounding().apply(day.value.clone()) > rule.limit.into(),
         _ => day.exceedances > 0,
-    };
-    if over { FIRST_OVER + past(6) + past(8) } else { 1 + past(2) + past(3) }
+    }
 }

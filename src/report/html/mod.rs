@@ -3,6 +3,7 @@
 
 mod bar;
 mod heat_map;
+pub(crate) mod live;
 mod report;
 
 use std::fmt::Display;

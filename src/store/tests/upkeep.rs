@@ -3,7 +3,7 @@
 
 use std::{cell::Cell, ops::Range, sync::Arc};
 
-use super::*;
+use super::{contract::Backend, *};
 use crate::{
     model::{
         Action, Author, Burst, Metadata, MetadataField, OnConflict, Operation, Place, Reply,
@@ -28,15 +28,18 @@ fn number(value: i64) -> Reading {
 
 /// One series, with its store.
 struct Subject {
-    folder: tempfile::TempDir,
+    backend: Backend,
     store: Option<Box<dyn Store>>,
     series: Arc<Series>,
 }
 
 impl Subject {
     fn new() -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        Self { store: Some(open(folder.path()).unwrap().0), folder, series: Arc::default() }
+        Self::on(Backend::sqlite())
+    }
+
+    fn on(backend: Backend) -> Self {
+        Self { store: Some(backend.open()), backend, series: Arc::default() }
     }
 
     /// Returns how many readings an operation changed, and 0 for a write.
@@ -79,9 +82,20 @@ impl Subject {
     fn restart(&mut self) {
         self.store = None;
         let mut recovery = Recovery::default();
-        let folder = Folder::lock(self.folder.path()).unwrap();
-        self.store = Some(folder.open(&mut |record| recovery.apply(record)).unwrap());
+        let loader = self.store.insert(self.backend.open()).loader().unwrap();
+        loader.load(&"s".parse().unwrap(), Some(ID), &mut |record| recovery.apply(record)).unwrap();
         self.adopt(recovery);
+    }
+
+    /// The same through the replay at a start, which only SQLite has.
+    fn replay(&mut self) {
+        if let Backend::Sqlite(folder) = &self.backend {
+            self.store = None;
+            let (folder, mut recovery) =
+                (Folder::lock(folder.path()).unwrap(), Recovery::default());
+            self.store = Some(folder.open(&mut |record| recovery.apply(record)).unwrap());
+            self.adopt(recovery);
+        }
     }
 
     fn restore_a_backup(&mut self) {
@@ -103,7 +117,7 @@ impl Subject {
     /// Every change in the chunks and the log.
     fn on_disk(&mut self) -> Vec<Change> {
         self.store = None;
-        let db = rusqlite::Connection::open(self.folder.path().join("exceed.db")).unwrap();
+        let db = rusqlite::Connection::open(self.backend.folder().join("exceed.db")).unwrap();
         let mut select =
             db.prepare("SELECT 0, blob FROM chunks UNION ALL SELECT * FROM log").unwrap();
         let rows = select.query_map([], |row| <(u32, Vec<u8>)>::try_from(row)).unwrap();
@@ -122,7 +136,7 @@ impl Subject {
     }
 
     fn version(&self) -> u8 {
-        fs::read(self.folder.path().join("exceed.mark")).unwrap()[8]
+        fs::read(self.backend.folder().join("exceed.mark")).unwrap()[8]
     }
 }
 
@@ -220,16 +234,30 @@ fn random_step(subject: &mut Subject, model: &mut Model, rng: &mut Rng) {
 }
 
 #[test]
-fn any_mix_of_upkeep_matches_the_model_across_crashes_compaction_and_backups() {
-    for seed in 0..3 {
+fn any_mix_of_upkeep_matches_the_model_on_sqlite() {
+    upkeep_matches_the_model_across_crashes_compaction_and_backups(Backend::sqlite, 3);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn any_mix_of_upkeep_matches_the_model_on_postgres() {
+    upkeep_matches_the_model_across_crashes_compaction_and_backups(Backend::postgres, 1);
+}
+
+fn upkeep_matches_the_model_across_crashes_compaction_and_backups(
+    backend: fn() -> Backend,
+    seeds: u64,
+) {
+    for seed in 0..seeds {
         let (mut subject, mut model, mut rng) =
-            (Subject::new(), Model::default(), Rng::with_seed(seed));
+            (Subject::on(backend()), Model::default(), Rng::with_seed(seed));
         for _ in 0..250 {
             NOW.set(NOW.get() + rng.i64(0..600) * MINUTE);
             random_step(&mut subject, &mut model, &mut rng);
             subject.compact(rng.usize(0..9));
             match rng.u8(..12) {
-                0 | 1 => subject.restart(),
+                0 => subject.restart(),
+                1 => subject.replay(),
                 2 => subject.restore_a_backup(),
                 _ => {}
             }
@@ -296,7 +324,7 @@ fn a_folder_stays_in_format_1_until_it_needs_more_and_a_crash_in_between_loses_n
     let mut subject = Subject::new();
     subject.put("a", OnConflict::Refuse, &[(0, number(1)), (1, number(2))]).unwrap();
     let (mark, unfinished) =
-        ["exceed.mark", "exceed.new"].map(|name| subject.folder.path().join(name)).into();
+        ["exceed.mark", "exceed.new"].map(|name| subject.backend.folder().join(name)).into();
     // A crash while the new mark is written.
     fs::write(&unfinished, b"EXCEED\r\n\x02").unwrap();
     subject.restart();

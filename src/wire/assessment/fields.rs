@@ -3,7 +3,7 @@
 use std::{fmt::Display, str::FromStr};
 
 use crate::{
-    assess::{Listing, Period, Ratio, Sourcing, Verdict},
+    assess::{Listing, Period, Ratio, RuleState, Sourcing, Verdict},
     model::{Result, quoted},
     wire::{invalid, proto},
 };
@@ -36,6 +36,13 @@ pub(super) const VERDICTS: [(Verdict, proto::Verdict); 5] = [
     (Verdict::Incomplete, proto::Verdict::Incomplete),
     (Verdict::Indicative, proto::Verdict::Indicative),
     (Verdict::NotAssessable, proto::Verdict::NotAssessable),
+];
+pub(super) const RULE_STATES: [(RuleState, proto::RuleState); 5] = [
+    (RuleState::Ok, proto::RuleState::Ok),
+    (RuleState::Unknown, proto::RuleState::Unknown),
+    (RuleState::AtRisk, proto::RuleState::AtRisk),
+    (RuleState::Failed, proto::RuleState::Failed),
+    (RuleState::Alert, proto::RuleState::Alert),
 ];
 
 /// The value that `wire` stands for, in a table of an enum's values.

@@ -33,6 +33,13 @@ pub(crate) fn parse_norms(choices: &[proto::NormChoice]) -> Result<Vec<Arc<Norm>
     Ok(norms)
 }
 
+pub(super) fn parse_required_norms(choices: &[proto::NormChoice]) -> Result<Vec<Arc<Norm>>> {
+    if choices.is_empty() {
+        return Err(invalid("at least one norm is needed"));
+    }
+    parse_norms(choices)
+}
+
 pub(crate) fn encode_choices(choices: &[NormChoice]) -> Vec<proto::NormChoice> {
     let kind = |choice| match choice {
         NormChoice::Name(name) => Choice::Name(name),

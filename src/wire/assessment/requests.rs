@@ -6,7 +6,7 @@ use jiff::{civil::DateTime, fmt::temporal::Pieces};
 
 use super::{
     fields::{LISTINGS, PERIODS, encode_enum, parse_enum},
-    norms::{encode_choices, parse_norms},
+    norms::{encode_choices, parse_required_norms},
 };
 use crate::{
     assess::{Bound, NormChoice, Percent, Period, Plan, Question, limits},
@@ -36,7 +36,7 @@ pub(crate) fn parse_selection(selection: Option<&proto::Selection>) -> Result<Se
     Ok(Selection::Names(names.into_iter().collect()))
 }
 
-fn parse_local(text: &str) -> Result<Bound> {
+pub(super) fn parse_local(text: &str) -> Result<Bound> {
     // A civil time would be parsed from text with an offset too, and the offset ignored.
     let pieces = Pieces::parse(text).ok();
     let civil = pieces.filter(|p| p.offset().is_none() && p.time_zone_annotation().is_none());
@@ -112,9 +112,6 @@ pub(crate) fn encode_question(
 }
 
 pub(crate) fn parse_plan(request: &proto::AssessRequest) -> Result<Plan> {
-    if request.norms.is_empty() {
-        return Err(invalid("at least one norm is needed"));
-    }
     let year = |(at, &year): (usize, &i32)| {
         i16::try_from(year).ok().filter(|year| limits::YEARS.contains(year)).ok_or_else(|| {
             let message = format!("expected a year from 1700 to 2199, found {year}");
@@ -122,7 +119,7 @@ pub(crate) fn parse_plan(request: &proto::AssessRequest) -> Result<Plan> {
         })
     };
     Ok(Plan {
-        norms: parse_norms(&request.norms)?,
+        norms: parse_required_norms(&request.norms)?,
         years: request.years.iter().enumerate().map(year).collect::<Result<_>>()?,
         listing: parse_enum(&LISTINGS, request.listing, "listing")?,
         include_days: request.include_days,

@@ -1,6 +1,7 @@
 //! The pages in headless Chromium, driven over WebDriver. If `EXCEED_SCREENSHOTS` names a folder,
 //! each page that is inspected leaves its pictures there.
 
+mod live;
 mod report;
 
 use std::{
@@ -15,14 +16,13 @@ use std::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
+use crate::live_page::HOSTILE;
+
 const DESKTOP: (u32, u32) = (1200, 900);
 const PHONE: (u32, u32) = (360, 740);
 /// WebDriver's codes for keys.
 const TAB: char = '\u{e004}';
 const ENTER: char = '\u{e007}';
-
-/// A text that would run, or change the page, wherever it was not escaped.
-const HOSTILE: &str = "</title></a>\"'><img src=x onerror=alert(1)>&amp;";
 
 struct Browser {
     driver: Child,

@@ -18,6 +18,6 @@ mod tests;
 
 pub use row::RuleState;
 pub(crate) use row::{
-    RuleStatus, SeriesStatus, StatusChanges, StatusQuery, StatusRow, sort_worst_first,
+    RuleStanding, SeriesStatus, StatusChanges, StatusPlan, StatusRow, sort_worst_first,
 };
 pub(crate) use running_year::{Moment, RunningYear};

@@ -4,7 +4,7 @@ use std::{ops::Range, sync::Arc};
 
 use super::{
     super::{conversion::Conversion, decision::YearSummary, periods::RuleView},
-    RuleStatus,
+    RuleStanding,
     state::{Standing, status},
     tally::{Method, Tally},
 };
@@ -143,7 +143,8 @@ impl Progress {
     /// The first instant whose readings [`Self::update`] may need. `year` has no readings, and
     /// knows only the last one from before `touched` changed.
     pub(super) fn needs(&self, year: &Averager, touched: Option<&Range<i64>>) -> Option<i64> {
-        let (method, calendar) = (method(&self.rule, &self.conversion, &year.series), &year.calendar);
+        let (method, calendar) =
+            (method(&self.rule, &self.conversion, &year.series), &year.calendar);
         // Readings may close any number of periods.
         let open_from = if touched.is_some() { i64::MAX } else { first_open(&method, year).start };
         let stale = self.stale(&method, year, touched, open_from);
@@ -161,7 +162,8 @@ impl Progress {
         touched: Option<&Range<i64>>,
         parts: &mut Vec<Averager>,
     ) -> Option<()> {
-        let (method, calendar) = (method(&self.rule, &self.conversion, &year.series), &year.calendar);
+        let (method, calendar) =
+            (method(&self.rule, &self.conversion, &year.series), &year.calendar);
         let open_from = first_open(&method, year).start;
         let stale = self.stale(&method, year, touched, open_from);
         if let Some(from) = looks_back_to(&self.rule, &year.series, calendar) {
@@ -197,11 +199,11 @@ impl Progress {
         let end = if period == Period::Year { i64::MAX } else { open_from };
         let touched = touched.map(|it| it.start - before..end.min(it.end + after));
         let touched = touched.filter(|it| it.end > year.calendar.start());
-        let ranges = touched.into_iter().chain([self.open_from - before..open_from]);
+        let ranges = touched.into_iter().chain(std::iter::once(self.open_from - before..open_from));
         ranges.filter(|it| !it.is_empty()).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
     }
 
-    pub(super) fn status(&self, year: &Averager) -> RuleStatus {
+    pub(super) fn status(&self, year: &Averager) -> RuleStanding {
         let method = method(&self.rule, &self.conversion, &year.series);
         let (tally, (carried, latest)) = (&self.tally, &self.carried);
         let own = self.undivided.as_deref().cloned();

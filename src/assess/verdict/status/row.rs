@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, fmt, sync::Arc};
 
 use crate::{
-    assess::{Norm, Ratio, Rule, RuleKind},
+    assess::{Bound, Norm, Ratio, Rule, RuleKind},
     model::{Metadata, Pattern, SeriesName, Step, Time},
 };
 
@@ -11,11 +11,11 @@ use crate::{
 const SILENT_STEPS: i64 = 3;
 
 #[derive(Clone, Debug)]
-pub(crate) struct StatusQuery {
+pub(crate) struct StatusPlan {
     pub(crate) norms: Vec<Arc<Norm>>,
     pub(crate) pattern: Pattern,
     /// `None` is the present.
-    pub(crate) at: Option<Time>,
+    pub(crate) at: Option<Bound>,
     pub(crate) silent_after: Option<Step>,
 }
 
@@ -36,9 +36,6 @@ pub enum RuleState {
 }
 
 impl RuleState {
-    pub(crate) const ALL: [Self; 5] =
-        [Self::Alert, Self::Failed, Self::AtRisk, Self::Unknown, Self::Ok];
-
     /// As `exceed status` prints it, such as `at-risk`.
     pub const fn as_str(self) -> &'static str {
         match self {
@@ -59,7 +56,7 @@ impl fmt::Display for RuleState {
 
 /// A rule that cannot be applied has no figures. Values are in the rule's unit.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct RuleStatus {
+pub(crate) struct RuleStanding {
     pub(crate) rule: Arc<Rule>,
     pub(crate) state: RuleState,
     /// For people: why the state is unknown, or why a verdict would be only indicative.
@@ -83,7 +80,7 @@ pub(crate) struct SeriesStatus {
     pub(crate) year: i16,
     /// The stamp of the last reading, and the instant at which its interval ends.
     pub(crate) last: Option<(Time, i64)>,
-    pub(crate) rules: Vec<Arc<RuleStatus>>,
+    pub(crate) rules: Vec<Arc<RuleStanding>>,
 }
 
 impl SeriesStatus {
@@ -122,13 +119,13 @@ pub(crate) struct StatusRow {
     /// The stamp of the last reading.
     pub(crate) last_time: Option<Time>,
     pub(crate) silent: bool,
-    pub(crate) status: Arc<RuleStatus>,
+    pub(crate) status: Arc<RuleStanding>,
 }
 
 impl StatusRow {
     /// Smaller is worse. It depends on nothing but the row, so sorted lists of rows can be merged.
     pub(crate) fn rank(&self) -> impl Ord + use<> {
-        let RuleStatus { rule, state, used, value, .. } = &*self.status;
+        let RuleStanding { rule, state, used, value, .. } = &*self.status;
         let (amount, bound) = match rule.allowed.filter(|_| rule.options.kind == RuleKind::Limit) {
             // One is added so that an allowance of 0 has shares too.
             Some(allowed) => (used.unwrap_or(0).into(), i128::from(allowed) + 1),

@@ -5,7 +5,7 @@ use std::{ops::Range, sync::Arc};
 
 use super::{
     super::subject::{AppliedRule, Plan, applied_rules},
-    RuleStatus, SeriesStatus,
+    RuleStanding, SeriesStatus,
     progress::{Progress, looks_back_to},
     state::unknown,
 };
@@ -38,7 +38,7 @@ pub(crate) enum Moment {
 }
 
 impl Moment {
-    fn time(self) -> Time {
+    pub(crate) fn time(self) -> Time {
         let (Self::Now(time) | Self::At(time)) = self;
         time
     }
@@ -64,7 +64,11 @@ pub(crate) struct RunningYear {
     wakes_at: i64,
 }
 
-fn rules_for(name: &SeriesName, series: &TimedSeries, norm: &Arc<Norm>) -> Option<Vec<AppliedRule>> {
+fn rules_for(
+    name: &SeriesName,
+    series: &TimedSeries,
+    norm: &Arc<Norm>,
+) -> Option<Vec<AppliedRule>> {
     applied_rules(name, series, &Plan { norms: vec![norm.clone()], ..Plan::default() }).ok()
 }
 
@@ -99,7 +103,8 @@ impl RunningYear {
         let metadata = stored.series.metadata()?;
         let mut series = TimedSeries::part(stored.series.clone(), metadata.clone());
         let applied = rules_for(&stored.name, &series, norm)?;
-        let (hidden, calendar) = (moment.hide_later(&mut series), calendar_at(moment.time(), &series));
+        let (hidden, calendar) =
+            (moment.hide_later(&mut series), calendar_at(moment.time(), &series));
         let mut year = Averager::new(series.into(), calendar.clone(), Some(moment.time()));
         let (mut parts, mut rules, mut statuses) = (Vec::new(), Vec::new(), Vec::new());
         for AppliedRule { rule, conversions, is_excluded, .. } in applied {
@@ -135,7 +140,8 @@ impl RunningYear {
     }
 
     pub(crate) fn heap_bytes(&self) -> usize {
-        let statuses = self.status.rules.iter().map(|it| size_of::<RuleStatus>() + it.reason.len());
+        let statuses =
+            self.status.rules.iter().map(|it| size_of::<RuleStanding>() + it.reason.len());
         let rules = self.rules.iter().flatten().map(Progress::heap_bytes);
         SERIES_BYTES + size_of_val(&*self.rules) + statuses.chain(rules).sum::<usize>()
     }
@@ -144,10 +150,13 @@ impl RunningYear {
     pub(crate) fn needs(&self, stamps: Option<&Range<i64>>, now: Time) -> Option<Time> {
         let year = self.averager(self.series(Arc::default()), now);
         let touched = self.touched(stamps, &year.series, now);
-        let of_rules = self.rules.iter().flatten().filter_map(|it| it.needs(&year, touched.as_ref()));
+        let of_rules =
+            self.rules.iter().flatten().filter_map(|it| it.needs(&year, touched.as_ref()));
         let from = match &touched {
             // Whichever reading is the last one now must be among them.
-            Some(it) => of_rules.chain([self.last.unwrap_or(i64::MIN).max(it.start), now.nanos()]).min(),
+            Some(it) => {
+                of_rules.chain([self.last.unwrap_or(i64::MIN).max(it.start), now.nanos()]).min()
+            }
             None => of_rules.min().filter(|&from| Some(from) <= self.last),
         };
         from.map(to_time)
@@ -157,17 +166,16 @@ impl RunningYear {
     /// has what [`Self::needs`] asked for. `None` if the series must be worked out anew instead.
     pub(crate) fn update(
         mut self,
-        stored: Option<&Stored>,
+        stored: &Stored,
         stamps: Option<&Range<i64>>,
         now: Time,
     ) -> Option<Self> {
-        let is_same = |it: &Stored| {
-            it.id == self.id && it.series.metadata() == Some(&*self.status.metadata)
-        };
-        if now.nanos() >= self.calendar.end() || !stored.is_none_or(is_same) {
+        let is_same =
+            stored.id == self.id && stored.series.metadata() == Some(&*self.status.metadata);
+        if !is_same || !(self.calendar.start()..self.calendar.end()).contains(&now.nanos()) {
             return None;
         }
-        let mut series = self.series(stored.map(|it| it.series.clone()).unwrap_or_default());
+        let mut series = self.series(stored.series.clone());
         let touched = self.touched(stamps, &series, now);
         let hidden = Moment::Now(now).hide_later(&mut series);
         self.hidden = if touched.is_some() { hidden } else { self.hidden };
@@ -206,7 +214,8 @@ impl RunningYear {
         let (series, status) = (&year.series, Arc::make_mut(&mut self.status));
         self.last = series.last;
         status.last = series.last.map(|it| (to_time(it + series.lag), series.interval_end(it)));
-        self.wakes_at = self.calendar.end().min(self.hidden.map_or(i64::MAX, |it| it - HORIZON_NANOS));
+        self.wakes_at =
+            self.calendar.end().min(self.hidden.map_or(i64::MAX, |it| it - HORIZON_NANOS));
         for (known, rule) in status.rules.iter_mut().zip(&self.rules) {
             let Some(rule) = rule else { continue };
             *Arc::make_mut(known) = rule.status(year);

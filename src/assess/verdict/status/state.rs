@@ -8,10 +8,11 @@ use super::{
         conversion::UNKNOWN_UNIT,
         decision::{YearSpan, YearSummary},
     },
-    RuleState, RuleStatus,
+    RuleStanding, RuleState,
 };
-use crate::{model::Step, assess::{
-    Period, Ratio, Rule, RuleKind, Statistic, Verdict, averaging::averager::Averager,}
+use crate::{
+    assess::{Period, Ratio, Rule, RuleKind, Statistic, Verdict, averaging::averager::Averager},
+    model::Step,
 };
 
 pub(super) struct Standing<'a> {
@@ -25,9 +26,10 @@ pub(super) struct Standing<'a> {
 }
 
 /// For a rule that cannot be applied.
-pub(super) fn unknown(rule: &Arc<Rule>, cause: &str) -> RuleStatus {
-    let remedy = if cause == UNKNOWN_UNIT { "; give it with `exceed series set --unit`" } else { "" };
-    RuleStatus {
+pub(super) fn unknown(rule: &Arc<Rule>, cause: &str) -> RuleStanding {
+    let remedy =
+        if cause == UNKNOWN_UNIT { "; give it with `exceed series set --unit`" } else { "" };
+    RuleStanding {
         rule: rule.clone(),
         state: RuleState::Unknown,
         reason: format!("{cause}{remedy}"),
@@ -39,7 +41,7 @@ pub(super) fn unknown(rule: &Arc<Rule>, cause: &str) -> RuleStatus {
     }
 }
 
-pub(super) fn status(rule: &Arc<Rule>, standing: Standing<'_>, year: &Averager) -> RuleStatus {
+pub(super) fn status(rule: &Arc<Rule>, standing: Standing<'_>, year: &Averager) -> RuleStanding {
     let span = YearSpan { rule, years: &standing.years };
     let (own, is_alert) = (span.own(), rule.options.kind == RuleKind::Alert);
     // An alert comes first, since the period that raises it may be the last of the year before.
@@ -63,7 +65,7 @@ pub(super) fn status(rule: &Arc<Rule>, standing: Standing<'_>, year: &Averager) 
         RuleState::Unknown => why_nothing_is_valid(own.capture.year, year),
         _ => span.reservation(false).filter(|_| own.has_data()).unwrap_or_default(),
     };
-    RuleStatus {
+    RuleStanding {
         rule: rule.clone(),
         state,
         reason,
@@ -111,8 +113,8 @@ fn why_nothing_is_valid(periods: Coverage, year: &Averager) -> String {
             format!("{TOO_LITTLE}; if the sensor reports less often than every {step}, {SET_STEP}")
         }
         Some(_) => TOO_LITTLE.to_owned(),
-        None => format!(
-            "{TOO_LITTLE}; if the sensor reports less often than every 15 min, {SET_STEP}"
-        ),
+        None => {
+            format!("{TOO_LITTLE}; if the sensor reports less often than every 15 min, {SET_STEP}")
+        }
     }
 }

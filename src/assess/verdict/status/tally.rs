@@ -197,13 +197,20 @@ impl Tally {
         let capture = YearCapture::by_shares(rule, calendar, year, || {
             let offsets = calendar.offsets(method.averaging.period);
             move |days: Range<usize>| {
-                Coverage::new(valid_in(days.clone()), offsets[days.start]..offsets[days.end], closed)
+                Coverage::new(
+                    valid_in(days.clone()),
+                    offsets[days.start]..offsets[days.end],
+                    closed,
+                )
             }
         });
         let counted = counted(rule, self.over.iter().map(|&it| it.into()).collect(), carried);
         let measurement = Measurement {
             exceedances: counted.len() as u64,
-            estimated: rule.options.estimate.then(|| estimate(calendar, closed, valid_in, &counted)),
+            estimated: rule
+                .options
+                .estimate
+                .then(|| estimate(calendar, closed, valid_in, &counted)),
             value: self.statistic(method, calendar),
         };
         let year = calendar.year;
@@ -224,7 +231,9 @@ impl Tally {
         match rule.statistic {
             _ if rule.allowed.is_some() => None,
             Statistic::Mean => mean(year),
-            Statistic::MeanOfQuarters => Ratio::mean(quarters(calendar).into_iter().filter_map(mean)),
+            Statistic::MeanOfQuarters => {
+                Ratio::mean(quarters(calendar).into_iter().filter_map(mean))
+            }
             Statistic::Aot40 => {
                 let Digest { valid, values } = of_days(year);
                 accumulated(&values[0], self.closed(), valid)
@@ -267,7 +276,9 @@ fn digest(method: &Method<'_>, expected: usize, means: &PeriodMeans) -> Digest {
         None if rule.statistic == Statistic::Aot40 => {
             [convert(&excess(rule, conversion, means))].into()
         }
-        None if rule.options.truncate_to.is_some() => [Ratio::sum(values(means).map(convert))].into(),
+        None if rule.options.truncate_to.is_some() => {
+            [Ratio::sum(values(means).map(convert))].into()
+        }
         None => [convert(&Ratio::sum(values(means)))].into(),
     };
     Digest { valid: means.valid(), values }

@@ -1,3 +1,5 @@
+mod simulation;
+
 use std::sync::{Arc, Mutex, mpsc};
 
 use fastrand::Rng;
