@@ -75,7 +75,7 @@ async fn any_node_answers_any_call_as_one_server_would() {
         assert_eq!(write(&lines(5)).0, 204);
         let untimed = (0..STATIONS).map(|it| format!("air,node=n{it} pm10=1 9000000000\n"));
         assert!(write(&String::from_iter(untimed)).1.contains("and 14 more"));
-        server.run(&["invalidate", "s3/NO2/1h", "--reason=wet"]).ok();
+        server.run(&["invalidate", "s3/NO2/1h", "--from=2024", "--reason=wet"]).ok();
         server.run(&["series", "delete", "s4"]).ok();
     }
     assert!(nodes.iter().all(|node| node.metric("series") > 0));

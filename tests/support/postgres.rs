@@ -46,7 +46,8 @@ fn programs() -> PathBuf {
     let debian = (10..100).rev().map(|it| PathBuf::from(format!("/usr/lib/postgresql/{it}/bin")));
     let path = env::var_os("PATH").unwrap_or_default();
     let mut folders = env::split_paths(&path).chain(debian);
-    folders.find(|it| it.join("initdb").exists()).expect("install the package postgresql")
+    let initdb = folders.find_map(|it| it.join("initdb").canonicalize().ok());
+    initdb.expect("install the package postgresql").parent().unwrap().to_owned()
 }
 
 /// Below the range of outgoing connections, which could take the port during a restart.

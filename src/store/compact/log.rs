@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use rusqlite::Connection;
 
 use super::{
-    Compactor, ROUND_COST,
+    Compactor, ROUND_COST, ROUND_STEP_BYTES,
     chunks::{CHUNK_READINGS, ChunkTransaction, ROW_OVERHEAD_BYTES},
 };
 use crate::{
@@ -72,7 +72,8 @@ impl Compactor {
     }
 
     fn write_chunks(&mut self, db: &mut Connection) -> Result<usize> {
-        let (through, limit) = (self.manifest.compacted + self.round.batches, self.step_bytes());
+        let through = self.manifest.compacted + self.round.batches;
+        let limit = self.step_bytes().min(ROUND_STEP_BYTES);
         let (mut chunks, mut written) = (ChunkTransaction::begin(db, self.manifest)?, Vec::new());
         for (&series, pending) in &self.round.pending {
             let records = record::decode(&pending.bytes).inspect(|record| {

@@ -205,7 +205,13 @@ impl SqliteStore {
     /// Does one step of the first task that finds room for it.
     fn run_task(&mut self, may_use_reserve: bool) -> Result<bool> {
         for task in self.compactor.due_tasks() {
-            let step = |store: &mut Self| store.compactor.step(task, &mut store.db).map(Some);
+            let step = |store: &mut Self| {
+                // A step needs no sync: a power cut can only undo it, and the next commit covers it.
+                store.db.pragma_update(None, "synchronous", "NORMAL")?;
+                let written = store.compactor.step(task, &mut store.db);
+                store.db.pragma_update(None, "synchronous", "FULL")?;
+                written.map(Some)
+            };
             if let Some(bytes) = unless_full(self.with_retry(may_use_reserve, step))? {
                 self.written_bytes += bytes;
                 return Ok(true);
