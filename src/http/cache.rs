@@ -22,7 +22,7 @@ const FEWEST_KEPT: usize = 64;
 /// Nor are they kept unless the client's share of the memory has this much to spare for each.
 const SPARE_BYTES: usize = 8 << 10;
 /// What an entry takes besides its text.
-const ENTRY_BYTES: usize = 96;
+const ENTRY_BYTES: usize = 160;
 
 /// Where a connection keeps its cache between requests. Clones share it.
 #[derive(Clone, Default)]
@@ -31,13 +31,24 @@ pub(crate) struct CacheSlot(Arc<Mutex<Option<Box<SeriesCache>>>>);
 pub(super) struct SeriesCache {
     pub(super) ingester: Ingester,
     mapping: Arc<Mapping>,
-    /// For each key and field as they were written, the series' index unless it is dropped.
-    indexes: HashMap<Box<[u8]>, Option<usize>>,
+    /// For each key and field as they were written, its place in `fields`.
+    places: HashMap<Arc<[u8]>, usize>,
+    fields: Vec<CachedField>,
+    /// The place of the field that was looked up last.
+    last: usize,
     defaults: HashMap<Box<[u8]>, Defaults>,
     /// The key and the field that are being looked up.
     wanted: Vec<u8>,
     bytes: usize,
     memory: Reservation,
+}
+
+struct CachedField {
+    /// The key, a line break and the field's name.
+    text: Arc<[u8]>,
+    index: Option<usize>,
+    /// The place of the field that followed it last time, which mostly does so again.
+    next: usize,
 }
 
 impl CacheSlot {
@@ -60,7 +71,9 @@ impl CacheSlot {
         Box::new(SeriesCache {
             ingester: Ingester::new(api, caller),
             mapping,
-            indexes: HashMap::default(),
+            places: HashMap::default(),
+            fields: Vec::new(),
+            last: 0,
             defaults: HashMap::default(),
             wanted: Vec::new(),
             bytes: 0,
@@ -70,7 +83,7 @@ impl CacheSlot {
 
     /// Its readings have been flushed.
     pub(super) fn keep(&self, mut cache: Box<SeriesCache>) {
-        if (FEWEST_KEPT..cache.memory.available() / SPARE_BYTES).contains(&cache.indexes.len()) {
+        if (FEWEST_KEPT..cache.memory.available() / SPARE_BYTES).contains(&cache.fields.len()) {
             cache.wanted = Vec::new();
             *self.0.lock().expect("no holder panics") = Some(cache);
         }
@@ -81,18 +94,31 @@ impl SeriesCache {
     /// The index of the series in the [`Ingester`], or `None` if the mapping drops the field.
     #[inline]
     pub(super) fn index(&mut self, key: &[u8], field: &[u8]) -> Result<Syntax<Option<usize>>> {
+        let likely = self.fields.get(self.last).map_or(0, |last| last.next);
+        if let Some(cached) = self.fields.get(likely)
+            && let Some((start, [b'\n', end @ ..])) = cached.text.split_at_checked(key.len())
+            && (start, end) == (key, field)
+        {
+            self.last = likely;
+            return Ok(Ok(cached.index));
+        }
         // Neither has a line break.
         self.wanted.clear();
         self.wanted.extend_from_slice(key);
         self.wanted.push(b'\n');
         self.wanted.extend_from_slice(field);
-        match self.indexes.get(&*self.wanted) {
-            Some(&index) => Ok(Ok(index)),
-            None => self.declare(key, field),
-        }
+        let found = match self.places.get(&*self.wanted) {
+            Some(&place) => Ok(place),
+            None => self.declare(key, field)?,
+        };
+        Ok(found.map(|place| {
+            self.fields[std::mem::replace(&mut self.last, place)].next = place;
+            self.fields[place].index
+        }))
     }
 
-    fn declare(&mut self, key: &[u8], field: &[u8]) -> Result<Syntax<Option<usize>>> {
+    /// Returns its place.
+    fn declare(&mut self, key: &[u8], field: &[u8]) -> Result<Syntax<usize>> {
         let name = str::from_utf8(field).map(unescape).map_err(|_| "the line is not UTF-8");
         let (key, name) = match PointKey::parse(key).and_then(|key| Ok((key, name?))) {
             Ok(names) => names,
@@ -112,8 +138,9 @@ impl SeriesCache {
                 &self.defaults[field],
             )
         });
-        let index = index.transpose()?;
-        self.indexes.insert((*self.wanted).into(), index);
-        Ok(Ok(index))
+        let (text, place) = (Arc::<[u8]>::from(&*self.wanted), self.fields.len());
+        self.fields.push(CachedField { text: text.clone(), index: index.transpose()?, next: 0 });
+        self.places.insert(text, place);
+        Ok(Ok(place))
     }
 }

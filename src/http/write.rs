@@ -1,7 +1,7 @@
 //! `POST /write` and `POST /api/v2/write`.
 
 use axum::{
-    body::Body,
+    body::{Body, HttpBody},
     extract::{Request, State},
 };
 use futures_util::TryStreamExt;
@@ -103,6 +103,8 @@ pub(super) async fn read_body(
     body: Body,
 ) -> Result<(Vec<u8>, Reservation)> {
     let (mut bytes, mut memory) = (Vec::new(), caller.account().empty(MemoryClass::Retained));
+    // Pages that are never written take no memory, so a false length costs nothing.
+    bytes.reserve(body.size_hint().lower().min(limits::MESSAGE_BYTES as u64) as usize);
     let mut frames = body.into_data_stream();
     let broken = |error| Error::new(Reason::Unavailable, format!("the request broke off: {error}"));
     while let Some(frame) = frames.try_next().await.map_err(broken)? {

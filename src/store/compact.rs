@@ -24,9 +24,9 @@ use crate::model::{Change, Event, Record, Result, SeriesId};
 
 /// A round starts when the log costs this much, and takes up to about this much of it.
 const ROUND_COST: usize = if cfg!(test) { 1 << 14 } else { 1 << 22 };
-/// A step of a round writes about this much. That takes a millisecond or so, and so fits between the
+/// A step of a round writes about this much. That takes under a millisecond, and so fits between the
 /// commits of a client that waits for each.
-const ROUND_STEP_BYTES: usize = 128 << 10;
+const ROUND_STEP_BYTES: usize = 48 << 10;
 const PAGE_BYTES: usize = 4_096;
 
 /// The kinds of work. Those that are due take turns.

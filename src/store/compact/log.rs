@@ -48,7 +48,7 @@ impl Compactor {
 
     fn read_batches(&mut self, db: &Connection) -> Result<()> {
         let mut select = db.prepare_cached("SELECT blob FROM log WHERE sequence = ?")?;
-        let step_end = self.round.cost + ROUND_COST / 16;
+        let step_end = self.round.cost + ROUND_COST / 32;
         let round_end = if self.is_space_low { self.step_bytes() } else { ROUND_COST };
         while !self.round.is_read && self.round.cost < step_end {
             let sequence = self.manifest.compacted + self.round.batches + 1;
