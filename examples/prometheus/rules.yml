@@ -4,9 +4,16 @@ groups:
   - name: exceed
     rules:
       - alert: AlertThresholdExceeded
-        expr: max without (instance) (exceed_alert) == 1
+        expr: max without (instance) (exceed_alert{label!="information"}) == 1
         labels:
           severity: page
+        annotations:
+          summary: "{{ $labels.series }} is over {{ $labels.limit }} ({{ $labels.norm }})"
+
+      - alert: InformationThresholdExceeded
+        expr: max without (instance) (exceed_alert{label="information"}) == 1
+        labels:
+          severity: ticket
         annotations:
           summary: "{{ $labels.series }} is over {{ $labels.limit }} ({{ $labels.norm }})"
 
@@ -18,15 +25,20 @@ groups:
           summary: "{{ $labels.series }} has broken its limit of {{ $labels.limit }} for this year"
 
       - alert: AllowanceRunningOut
-        expr: min without (instance) (exceed_allowance_left <= 5 and exceed_allowance_used > 0)
+        expr: >
+          min without (instance) (
+            exceed_allowance_left <= 5 and exceed_allowance_used > 0
+            unless ignoring (state) exceed_rule_state{state="failed"}
+          )
         labels:
           severity: ticket
         annotations:
           summary: "{{ $labels.series }} has {{ $value }} exceedances of {{ $labels.limit }} left"
 
-      # No period is valid early on 1 January, so this waits for a day to close.
-      - alert: StateUnknown
-        expr: max without (instance) (exceed_rule_state{state="unknown"})
+      # The rule cannot be applied, or the sensor sends too little. Samples on some days only need a
+      # longer wait.
+      - alert: NoValidData
+        expr: max without (instance) (exceed_latest_period_valid) == 0
         for: 2d
         labels:
           severity: ticket

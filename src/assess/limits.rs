@@ -20,7 +20,7 @@ pub(crate) const NORMS_PER_CALL: usize = 16;
 pub(crate) const NAMES_PER_CALL: usize = 100_000;
 /// Series in one mean across series. Their snapshots are all held until it is done.
 pub(crate) const SERIES_PER_MEAN: usize = 100_000;
-/// Status rows that are exported as gauges. Each has up to three, and each series two more.
+/// Status rows that are exported as gauges. Each has up to four, and each series two more.
 pub(crate) const EXPORTED_ROWS: usize = 50_000;
 /// Listed periods in one response. At under 200 bytes each they fit any client's 4 MiB.
 pub(crate) const PERIODS_PER_MESSAGE: usize = 8_192;

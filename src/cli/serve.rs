@@ -183,7 +183,7 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
         listen: args.listen,
         metrics_listen: args.metrics_listen,
         storage,
-        norms: norms::read(&args.norm)?,
+        norms: norms::to_serve(&args.norm)?,
         memory_bytes: args.max_memory.unwrap_or_else(server::default_memory_bytes),
         http_listen: args.http_listen,
         mapping: args.mapping,

@@ -77,7 +77,7 @@ pub struct RuleStatus {
     pub label: String,
     /// Where the series stands.
     pub state: RuleState,
-    /// For people: why the state is unknown, or why a verdict would be only indicative.
+    /// For people: why the state is unknown, or why it may say too little.
     pub reason: String,
     /// The closed and valid periods that were over the limit. `None` for a yearly rule.
     pub used: Option<u64>,
@@ -160,7 +160,7 @@ impl Client {
 }
 
 fn rule_status(row: &StatusRow) -> RuleStatus {
-    let RuleStanding { rule, state, reason, used, left, value, needed_mean, spare_periods } =
+    let RuleStanding { rule, state, reason, used, left, value, needed_mean, spare_periods, .. } =
         &*row.status;
     RuleStatus {
         series: row.series.to_string(),

@@ -10,7 +10,7 @@ use crate::{
     assess,
     wire::{
         assessment::{self as wire, SeriesRef},
-        proto::{self, assessment_service_server::AssessmentService},
+        proto::{self, assessment_service_server::AssessmentService, norm_choice::Kind as Choice},
         without_stalling,
     },
 };
@@ -24,6 +24,22 @@ impl<T: Message + 'static> EncodedLen for T {
 /// Norm files and names take much longer to parse than to decode.
 fn parse<M: Message, T>(request: &M, parse: impl FnOnce(&M) -> T) -> T {
     without_stalling(16 * request.encoded_len(), || parse(request))
+}
+
+impl Handlers {
+    /// Lets a call name a served norm that is from a file, and so not in the catalogue.
+    fn spell_out_served(&self, choices: &mut [proto::NormChoice]) {
+        let named = choices.iter_mut().filter_map(|choice| choice.kind.as_mut());
+        for choice in named.take(assess::limits::NORMS_PER_CALL) {
+            let mut served = self.0.served_norms().iter();
+            if let Choice::Name(name) = choice
+                && assess::find_norm(name).is_err()
+                && let Some(norm) = served.find(|norm| norm.name == *name)
+            {
+                *choice = Choice::Toml(norm.text.clone());
+            }
+        }
+    }
 }
 
 #[tonic::async_trait]
@@ -65,7 +81,8 @@ impl AssessmentService for Handlers {
     }
 
     async fn status(&self, call: Request<proto::StatusRequest>) -> RpcResult<Self::StatusStream> {
-        handle(call, |caller, request| async move {
+        handle(call, |caller, mut request| async move {
+            self.spell_out_served(&mut request.norms);
             let rows = self.0.status(&caller, parse(&request, wire::parse_status)?).await?;
             let pieces = wire::encode_rows(rows).map(|rows| Ok(proto::StatusResponse { rows }));
             Ok(self.respond(&caller, caller.clone().until_cancelled(0, stream::iter(pieces))))
@@ -74,7 +91,8 @@ impl AssessmentService for Handlers {
     }
 
     async fn watch(&self, call: Request<proto::WatchRequest>) -> RpcResult<Self::WatchStream> {
-        handle(call, |caller, request| async move {
+        handle(call, |caller, mut request| async move {
+            self.spell_out_served(&mut request.norms);
             let changes = self.0.watch(caller.clone(), parse(&request, wire::parse_watch)?).await?;
             drop(caller.take_request_memory());
             let responses = changes.map_ok(|it| stream::iter(wire::encode_changes(it)).map(Ok));

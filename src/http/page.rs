@@ -112,7 +112,9 @@ async fn render(
         return Ok((StatusCode::OK, render_notice(&page, notice)));
     }
     if view.station.is_empty() {
-        let html = without_stalling(rows.len() * ITEM_BYTES, || render_overview(&page, &rows));
+        let unnamed = count_without_pollutant(api, caller).await?;
+        let html =
+            without_stalling(rows.len() * ITEM_BYTES, || render_overview(&page, &rows, unnamed));
         return Ok((StatusCode::OK, html));
     }
     rows.retain(|row| station_of(row) == view.station);
@@ -128,6 +130,19 @@ async fn render(
     }
     let html = without_stalling(usize::MAX, || render_station(&page, &details, names.len()));
     Ok((StatusCode::OK, html))
+}
+
+async fn count_without_pollutant(api: &Api, caller: &Caller) -> Result<usize> {
+    let (mut count, mut after) = (0, None);
+    loop {
+        let (mut page, has_more) =
+            api.list(caller, Pattern::everything(), after, usize::MAX).await?;
+        count += page.iter().filter(|series| series.lacks_pollutant()).count();
+        after = page.pop().map(|last| last.name);
+        if !has_more {
+            return Ok(count);
+        }
+    }
 }
 
 /// `rows` are those of one series. It is assessed alone, so that no rule joins it into a site.

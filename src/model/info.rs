@@ -19,6 +19,13 @@ pub(crate) struct SeriesInfo {
     pub(crate) invalidated: usize,
 }
 
+impl SeriesInfo {
+    /// Whether it is timed, and no rule can be for it until it is told what it measures.
+    pub(crate) fn lacks_pollutant(&self) -> bool {
+        self.metadata.as_ref().is_some_and(|metadata| metadata.pollutant.is_none())
+    }
+}
+
 /// Consecutive readings of a series.
 pub(crate) struct SeriesSlice {
     pub(crate) first_position: u64,

@@ -7,12 +7,15 @@ use crate::assess::{Norm, RuleKind, RuleState, StatusRow, limits};
 /// A gauge's name, its help, and its value for a row that has one.
 type RuleGauge = (&'static str, &'static str, fn(&StatusRow) -> Option<u64>);
 
-const RULE_GAUGES: [RuleGauge; 3] = [
+const RULE_GAUGES: [RuleGauge; 4] = [
     ("alert", "Whether an alert threshold is exceeded now", |row| {
         let is_threshold = row.status.rule.options.kind == RuleKind::Alert;
         is_threshold.then_some((row.status.state == RuleState::Alert).into())
     }),
-    ("allowance_used", "Exceedances so far this year", |row| row.status.used),
+    ("allowance_used", "Exceedances so far this year", |row| row.status.left.and(row.status.used)),
+    ("latest_period_valid", "Whether the latest closed period has enough data", |row| {
+        row.status.is_latest_valid.map(u64::from)
+    }),
     ("allowance_left", "Exceedances that this year still allows", |row| row.status.left),
 ];
 

@@ -165,6 +165,7 @@ fn the_overview_is_worst_first_and_can_be_narrowed() {
     ] {
         assert_eq!(network.listed(query, ADMIN), stations, "{query}");
     }
+    network.run(&["status", "--norm=hourly"]);
     let page = network.get("", ADMIN).1;
     assert_eq!(between(&page, "<b>", "</b>"), ["4", "1", "2", "0", "0", "1", "1"]);
     assert!(page.contains("3 of 2 used, 0 left") && page.contains("<title>1 in alert"));

@@ -53,10 +53,17 @@ pub(super) async fn choose(
     Ok((choices, norms))
 }
 
-/// The same without a service.
-pub(in crate::cli) fn read(arguments: &[PathBuf]) -> Result<Vec<Arc<Norm>>, Failure> {
+/// The norms for a server to serve. Callers name them, so a name must mean one thing.
+pub(in crate::cli) fn to_serve(arguments: &[PathBuf]) -> Result<Vec<Arc<Norm>>, Failure> {
     let choices = choices(arguments)?;
-    parse_norms(&encode_choices(&choices)).map_err(|error| blame(arguments, &choices, error))
+    let norms = parse_norms(&encode_choices(&choices));
+    let norms = norms.map_err(|error| blame(arguments, &choices, error))?;
+    for (norm, path) in norms.iter().zip(arguments) {
+        if assess::find_norm(&norm.name).is_ok_and(|known| known.text != norm.text) {
+            return Err(refusal(path, "a norm of the catalogue has its name; give it another"));
+        }
+    }
+    Ok(norms)
 }
 
 pub(super) fn choices(arguments: &[PathBuf]) -> Result<Vec<NormChoice>, Failure> {

@@ -82,7 +82,7 @@ impl SeriesFlags {
     }
 }
 
-fn some_of<T: std::borrow::Borrow<str>>(names: &[T]) -> String {
+pub(super) fn some_of<T: std::borrow::Borrow<str>>(names: &[T]) -> String {
     const SHOWN: usize = 3;
     match names.split_at_checked(SHOWN) {
         Some((shown, rest @ [_, ..])) => format!("{} and {} more", shown.join(", "), rest.len()),

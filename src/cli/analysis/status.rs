@@ -2,7 +2,7 @@
 
 use std::{io, path::PathBuf, time::Duration};
 
-use super::{norms, parse_bound};
+use super::{norms, parse_bound, source::some_of};
 use crate::{
     assess::{Bound, NormChoice, StatusPlan},
     cli::{
@@ -92,10 +92,20 @@ impl StatusFlags {
 
 pub(super) async fn status(StatusArgs { at, flags }: StatusArgs) -> Result<(), Failure> {
     let (choices, plan) = flags.plan(at)?;
-    let rows = flags.server.remote()?.status_rows(&choices, &plan).await;
+    let client = flags.server.remote()?;
+    let rows = client.status_rows(&choices, &plan).await;
     let rows = rows.map_err(|error| norms::blame(&flags.norm, &choices, error))?;
     if rows.is_empty() {
         flags.warn_of_no_rows();
+    }
+    let all = client.list_series(&flags.series.to_string()).await?;
+    let left_out = all.iter().filter(|series| series.lacks_pollutant());
+    let left_out = Vec::from_iter(left_out.map(|series| quoted(series.name.as_str())));
+    if !left_out.is_empty() {
+        warn(format!(
+            "left out {}: no known pollutant; `exceed series set --pollutant` gives one",
+            some_of(&left_out)
+        ));
     }
     Ok(write_status(io::stdout(), flags.format, &rows)?)
 }

@@ -114,8 +114,17 @@ pub(crate) fn parse_rows(rows: Vec<proto::StatusRow>) -> Result<Vec<StatusRow>> 
 }
 
 fn encode_row(row: &StatusRow) -> proto::StatusRow {
-    let RuleStanding { rule, state, reason, used, left, value, needed_mean, spare_periods } =
-        &*row.status;
+    let RuleStanding {
+        rule,
+        state,
+        reason,
+        used,
+        left,
+        value,
+        needed_mean,
+        spare_periods,
+        is_latest_valid,
+    } = &*row.status;
     proto::StatusRow {
         series: row.series.to_string(),
         metadata: Some(encode_metadata(&row.metadata)),
@@ -131,6 +140,7 @@ fn encode_row(row: &StatusRow) -> proto::StatusRow {
         spare_period_count: *spare_periods,
         last_time: row.last_time.map(encode_time),
         silent: row.silent,
+        latest_period_valid: *is_latest_valid,
     }
 }
 
@@ -151,6 +161,7 @@ fn parse_row(row: proto::StatusRow) -> Result<StatusRow> {
             value: parse_optional(&row.value)?,
             needed_mean: parse_optional(&row.needed_mean)?,
             spare_periods: row.spare_period_count,
+            is_latest_valid: row.latest_period_valid,
         }),
     })
 }

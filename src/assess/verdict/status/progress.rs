@@ -203,12 +203,19 @@ impl Progress {
         ranges.filter(|it| !it.is_empty()).reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
     }
 
-    pub(super) fn status(&self, year: &Averager) -> RuleStanding {
+    pub(super) fn status(&self, year: &Averager, runs_ahead: bool) -> RuleStanding {
         let method = method(&self.rule, &self.conversion, &year.series);
         let (tally, (carried, latest)) = (&self.tally, &self.carried);
         let own = self.undivided.as_deref().cloned();
         let own = own.unwrap_or_else(|| tally.summary(&method, &year.calendar, *carried));
+        // A season's statistic has no single latest period.
+        let is_latest_valid = match method.averaging.selection {
+            Some(_) => own.has_data(),
+            None => tally.latest.is_some(),
+        };
         let standing = Standing {
+            is_latest_valid: (tally.closed() > 0).then_some(is_latest_valid),
+            runs_ahead,
             years: self.earlier.iter().cloned().chain([own]).collect(),
             run: tally.run(*carried),
             latest: if tally.closed() > 0 { &tally.latest } else { latest }.clone(),

@@ -59,7 +59,7 @@ impl fmt::Display for RuleState {
 pub(crate) struct RuleStanding {
     pub(crate) rule: Arc<Rule>,
     pub(crate) state: RuleState,
-    /// For people: why the state is unknown, or why a verdict would be only indicative.
+    /// For people: why the state is unknown, or why it may say too little.
     pub(crate) reason: String,
     /// `None` for a yearly rule.
     pub(crate) used: Option<u64>,
@@ -69,6 +69,16 @@ pub(crate) struct RuleStanding {
     pub(crate) value: Option<Ratio>,
     pub(crate) needed_mean: Option<Ratio>,
     pub(crate) spare_periods: Option<i64>,
+    /// Whether the rule applies and the latest closed period is valid. `None` until one has closed
+    /// in this year.
+    pub(crate) is_latest_valid: Option<bool>,
+}
+
+impl RuleStanding {
+    /// Whether it is unknown only for now, as a rule for summer is all winter.
+    pub(crate) fn has_not_begun(&self) -> bool {
+        self.state == RuleState::Unknown && self.is_latest_valid.is_none()
+    }
 }
 
 /// One series under the rules of one norm. Whether it is silent depends on who asks, and when.
@@ -132,7 +142,9 @@ impl StatusRow {
             None => (value.as_ref().map_or(0, Ratio::saturating_nanos), rule.limit.nanos().into()),
         };
         let share = Reverse((amount << 40) / bound.max(1));
-        (*state, !self.silent, share, self.series.clone(), self.norm.clone())
+        let is_only_information = *state == RuleState::Alert && rule.label == "information";
+        let state = (self.status.has_not_begun(), *state, is_only_information);
+        (state, !self.silent, share, self.series.clone(), self.norm.clone())
     }
 }
 

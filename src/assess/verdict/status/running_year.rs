@@ -22,9 +22,9 @@ use crate::{
     series::{Series, Stored},
 };
 
-/// The present ignores readings that are further ahead. A live feed cannot write one, and it would
-/// close every period before it, so that no alert could be raised until its time had come.
-const HORIZON_NANOS: i64 = Step::DAY.nanos();
+/// The present ignores readings that are further ahead. One from a wrong clock would close every
+/// period before it, so that no alert could be raised until its time had come.
+const HORIZON_NANOS: i64 = Step::HOUR.nanos() / 4;
 /// What a series takes beside its rules: its name, its metadata, and its entries in maps.
 const SERIES_BYTES: usize = 768;
 
@@ -58,6 +58,8 @@ pub(crate) struct RunningYear {
     /// The instants of the last reading that counts, and of the first that is too far ahead.
     last: Option<i64>,
     hidden: Option<i64>,
+    /// Whether that is by the server's clock.
+    is_present: bool,
     /// For each rule of `status`, unless it cannot be applied.
     rules: Box<[Option<Progress>]>,
     status: Arc<SeriesStatus>,
@@ -125,7 +127,16 @@ impl RunningYear {
             rules: statuses,
         });
         let (id, rules) = (stored.id, rules.into());
-        let mut running = Self { id, calendar, last: None, hidden, rules, status, wakes_at: 0 };
+        let mut running = Self {
+            id,
+            calendar,
+            last: None,
+            hidden,
+            is_present: matches!(moment, Moment::Now(_)),
+            rules,
+            status,
+            wakes_at: 0,
+        };
         running.conclude(&year);
         Some(running)
     }
@@ -218,7 +229,7 @@ impl RunningYear {
             self.calendar.end().min(self.hidden.map_or(i64::MAX, |it| it - HORIZON_NANOS));
         for (known, rule) in status.rules.iter_mut().zip(&self.rules) {
             let Some(rule) = rule else { continue };
-            *Arc::make_mut(known) = rule.status(year);
+            *Arc::make_mut(known) = rule.status(year, self.is_present && self.hidden.is_some());
             self.wakes_at = self.wakes_at.min(rule.wakes_at(year));
         }
     }

@@ -22,6 +22,10 @@ pub(super) struct Standing<'a> {
     pub(super) run: usize,
     /// The value of that period.
     pub(super) latest: Option<Ratio>,
+    /// As [`RuleStanding::is_latest_valid`].
+    pub(super) is_latest_valid: Option<bool>,
+    /// Whether readings are left out because they are ahead of the clock.
+    pub(super) runs_ahead: bool,
     pub(super) nth_highest: &'a dyn Fn(usize) -> Option<Ratio>,
 }
 
@@ -38,6 +42,7 @@ pub(super) fn unknown(rule: &Arc<Rule>, cause: &str) -> RuleStanding {
         value: None,
         needed_mean: None,
         spare_periods: None,
+        is_latest_valid: Some(false),
     }
 }
 
@@ -61,10 +66,19 @@ pub(super) fn status(rule: &Arc<Rule>, standing: Standing<'_>, year: &Averager) 
             _ => RuleState::Ok,
         }
     };
-    let reason = match state {
-        RuleState::Unknown => why_nothing_is_valid(own.capture.year, year),
-        _ => span.reservation(false).filter(|_| own.has_data()).unwrap_or_default(),
+    let lack = match state {
+        RuleState::Unknown => Some(why_nothing_is_valid(own.capture.year, year)),
+        _ => (standing.is_latest_valid == Some(false))
+            .then(|| too_little("the latest closed period has too little data", year)),
     };
+    let ahead = "readings that are stamped ahead of the server's clock are left out";
+    let reservation = span.reservation(false).filter(|_| own.has_data());
+    let reasons = [
+        lack,
+        standing.runs_ahead.then(|| ahead.to_owned()),
+        reservation.map(|reservation| format!("only indicative: {reservation}")),
+    ];
+    let reason = Vec::from_iter(reasons.into_iter().flatten()).join("; ");
     RuleStanding {
         rule: rule.clone(),
         state,
@@ -77,6 +91,7 @@ pub(super) fn status(rule: &Arc<Rule>, standing: Standing<'_>, year: &Averager) 
         },
         needed_mean: span.needed_mean(),
         spare_periods: own.is_running.then_some(own.capture.spare),
+        is_latest_valid: standing.is_latest_valid,
     }
 }
 
@@ -100,21 +115,23 @@ fn projected(rule: &Rule, standing: &Standing<'_>) -> Option<Ratio> {
 }
 
 fn why_nothing_is_valid(periods: Coverage, year: &Averager) -> String {
-    const SET_STEP: &str = "give its step with `exceed series set --step`";
-    const TOO_LITTLE: &str = "no period of the year has enough data";
-    match year.series.metadata.step {
-        _ if year.series.last.is_none_or(|last| last < year.calendar.start()) => {
-            "it has no reading in this year".to_owned()
-        }
-        _ if periods.open == periods.expected => {
-            "none of the rule's periods in this year has ended yet".to_owned()
-        }
-        Some(step) if step < Step::DAY => {
-            format!("{TOO_LITTLE}; if the sensor reports less often than every {step}, {SET_STEP}")
-        }
-        Some(_) => TOO_LITTLE.to_owned(),
-        None => {
-            format!("{TOO_LITTLE}; if the sensor reports less often than every 15 min, {SET_STEP}")
-        }
+    if year.series.last.is_none_or(|last| last < year.calendar.start()) {
+        "it has no reading in this year".to_owned()
+    } else if periods.open == periods.expected {
+        "none of the rule's periods in this year has ended yet".to_owned()
+    } else {
+        too_little("no period of the year has enough data", year)
     }
+}
+
+/// Adds the remedy, if the step may be to blame.
+fn too_little(lack: &str, year: &Averager) -> String {
+    let step = match year.series.metadata.step {
+        Some(step) if step >= Step::DAY => return lack.to_owned(),
+        Some(step) => step.to_string(),
+        None => "15 min".to_owned(),
+    };
+    format!(
+        "{lack}; if the sensor reports less often than every {step}, give its step with `exceed series set --step`"
+    )
 }

@@ -222,3 +222,31 @@ fn an_episode_is_an_alert_from_its_third_hour_to_its_end_even_across_new_year() 
         [RuleState::Ok, RuleState::Alert, RuleState::Alert, RuleState::Ok]
     );
 }
+
+#[test]
+fn a_reading_from_a_wrong_clock_hides_no_alert_and_a_gap_is_told() {
+    let standing = |hours: &Fixture| {
+        let (whole, now) = (stored(Series::clone(&hours.series())), parse("2023-07-01T12:00Z"));
+        let year = RunningYear::new(&whole, &find_norm("eu-2008-alert").unwrap(), Moment::Now(now));
+        year.unwrap().status().rules[0].clone()
+    };
+    let hours = Fixture::hourly("O3").run("2023-07-01T10:00Z", &["20", "320"]);
+    let hours = hours.run("2023-07-01T13:00Z", &["20"]);
+    let ahead = standing(&hours);
+    assert!(ahead.state == RuleState::Alert && ahead.reason.contains("ahead"), "{ahead:?}");
+    let gap = standing(&hours.run("2023-07-01T11:00Z", &[""]));
+    assert_eq!((gap.state, gap.is_latest_valid), (RuleState::Ok, Some(false)));
+    assert!(gap.reason.starts_with("the latest closed period has too little"), "{gap:?}");
+}
+
+#[test]
+fn a_rule_for_summer_is_not_among_the_worst_in_spring() {
+    let hours = Fixture::hourly("O3").run("2023-01-01T00:00Z", &["20"; 2_000]);
+    let (whole, at) = (stored(Series::clone(&hours.series())), parse("2023-03-01T00:00Z"));
+    let year = RunningYear::new(&whole, &find_norm("eu-2008").unwrap(), Moment::At(at)).unwrap();
+    let mut rows = Vec::from_iter(year.status().rows(at, None));
+    super::sort_worst_first(&mut rows);
+    let states =
+        Vec::from_iter(rows.iter().map(|row| (row.status.state, row.status.has_not_begun())));
+    assert_eq!(states, [(RuleState::Ok, false), (RuleState::Unknown, true)]);
+}

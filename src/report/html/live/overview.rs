@@ -24,6 +24,7 @@ struct OverviewPage<'a> {
     /// For the stations that pass the filter: their number, and how many are in each condition.
     station_count: usize,
     alert_count: usize,
+    unnamed_count: usize,
     tiles: Vec<Tile>,
     /// Of those in the chosen condition: their number, and how many come before `lines`.
     listed_count: usize,
@@ -48,14 +49,16 @@ struct StationLine<'a> {
     /// How many of its other rules are in each state but `ok`.
     others: Vec<(&'static str, usize)>,
     is_silent: bool,
+    /// Whether it reports, but too little for the latest period of a rule that is otherwise known.
+    lacks_data: bool,
     last_reading: String,
 }
 
 /// The rows of one station, worst first. Never empty.
 struct Station<'a>(Vec<&'a StatusRow>);
 
-/// `rows` are worst first.
-pub(crate) fn render_overview(page: &LivePage, rows: &[StatusRow]) -> String {
+/// `rows` are worst first. They leave out `unnamed_count` timed series that have no pollutant.
+pub(crate) fn render_overview(page: &LivePage, rows: &[StatusRow], unnamed_count: usize) -> String {
     let view = page.view;
     let stations = stations(rows, &view.filter);
     let tile = |condition| Tile {
@@ -73,6 +76,7 @@ pub(crate) fn render_overview(page: &LivePage, rows: &[StatusRow]) -> String {
         page,
         station_count: stations.len(),
         alert_count: tile("alert").count,
+        unnamed_count,
         tiles: CONDITIONS.map(tile).into(),
         listed_count: listed.len(),
         skipped: shown * STATIONS_PER_PAGE,
@@ -98,7 +102,11 @@ fn stations<'a>(rows: &'a [StatusRow], filter: &str) -> Vec<Station<'a>> {
             stations.push(Station(Vec::new()));
             stations.len() - 1
         });
-        stations[place].0.push(row);
+        // These come last, and would make every ozone station unknown until May.
+        let own = &mut stations[place].0;
+        if !row.status.has_not_begun() || own.first().is_none_or(|it| it.status.has_not_begun()) {
+            own.push(row);
+        }
     }
     stations
 }
@@ -130,6 +138,11 @@ impl<'a> Station<'a> {
             row: self.0[place],
             others: others.into_iter().map(|(state, count)| (state.as_str(), count)).collect(),
             is_silent: silent_since.is_some(),
+            lacks_data: self.0.iter().any(|row| {
+                !row.silent
+                    && row.status.state != RuleState::Unknown
+                    && row.status.is_latest_valid == Some(false)
+            }),
             last_reading: age(silent_since.unwrap_or(self.0[place].last_time), page.now),
         }
     }

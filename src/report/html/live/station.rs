@@ -55,7 +55,7 @@ struct RuleSection<'a> {
     norm: &'a Norm,
     rule: &'a Rule,
     standing: Standing,
-    /// Why a verdict would be only indicative, if it would.
+    /// Why a state that is known may say too little.
     reservation: &'a str,
     needed_mean: String,
     spare_periods: String,
