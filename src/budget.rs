@@ -6,7 +6,7 @@
 //! no client all of it.
 
 use std::sync::{
-    Arc, Mutex, MutexGuard, OnceLock,
+    Arc, Mutex, MutexGuard, OnceLock, Weak,
     atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
@@ -31,6 +31,8 @@ pub(crate) struct Budget {
     usage: Mutex<Usage>,
     released: Notify,
     replaced: AtomicUsize,
+    /// Series that were evicted while a snapshot of them was in use, each with its size.
+    evicted: Mutex<Vec<(Weak<dyn Send + Sync>, usize)>>,
     evict: OnceLock<Evict>,
 }
 
@@ -40,6 +42,8 @@ type Evict = Box<dyn Fn(usize) -> BoxFuture<'static, ()> + Send + Sync>;
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Usage {
     pub(crate) series: usize,
+    /// The status under the served norms. It grows with the series, and so shares their limit.
+    pub(crate) status: usize,
     pub(crate) retained: usize,
     pub(crate) transient: usize,
 }
@@ -55,6 +59,7 @@ impl Budget {
             usage: Mutex::default(),
             released: Notify::new(),
             replaced: AtomicUsize::new(0),
+            evicted: Mutex::default(),
             evict: OnceLock::new(),
         })
     }
@@ -69,8 +74,9 @@ impl Budget {
 
     /// What the series may take while some could be evicted. It leaves room for writes and calls.
     pub(crate) fn cache_limit(&self) -> usize {
-        let beside_calls = (self.capacity / 8 * 7).saturating_sub(self.usage().retained);
-        beside_calls.min(self.series_limit / 16 * 15)
+        let Usage { retained, status, .. } = *self.usage();
+        let beside_calls = (self.capacity / 8 * 7).saturating_sub(retained);
+        beside_calls.min(self.series_limit / 16 * 15).saturating_sub(status)
     }
 
     /// A request that cannot fit beside the series then has some of them evicted.
@@ -98,7 +104,29 @@ impl Budget {
         }
         // What they leave free lets a call start, such as one that deletes a series.
         let free = self.free(&usage).saturating_sub(self.capacity / 32);
-        free.min(self.series_limit.saturating_sub(bytes))
+        free.min(self.series_limit.saturating_sub(bytes + usage.status))
+    }
+
+    pub(crate) fn set_status_bytes(&self, bytes: usize) {
+        if std::mem::replace(&mut self.usage().status, bytes) > bytes {
+            self.released.notify_waiters();
+        }
+    }
+
+    /// The series counts in [`Self::evicted_bytes`] until its last snapshot is dropped.
+    pub(crate) fn add_evicted(&self, series: Weak<dyn Send + Sync>, bytes: usize) {
+        self.evicted_in_use().push((series, bytes));
+    }
+
+    /// The memory of evicted series that snapshots keep alive.
+    pub(crate) fn evicted_bytes(&self) -> usize {
+        self.evicted_in_use().iter().map(|(_, bytes)| bytes).sum()
+    }
+
+    fn evicted_in_use(&self) -> MutexGuard<'_, Vec<(Weak<dyn Send + Sync>, usize)>> {
+        let mut evicted = self.evicted.lock().expect("no holder panics");
+        evicted.retain(|(series, _)| series.strong_count() > 0);
+        evicted
     }
 
     /// Adds to, and returns, the running total of the memory that corrections and deletions have
@@ -109,8 +137,8 @@ impl Budget {
 
     /// Series past their limit, as after a restart with less memory, do not stop the calls.
     fn free(&self, usage: &Usage) -> usize {
-        let used = usage.series.min(self.series_limit) + usage.retained + usage.transient;
-        self.capacity.saturating_sub(used)
+        let stored = (usage.series + usage.status).min(self.series_limit);
+        self.capacity.saturating_sub(stored + usage.retained + usage.transient)
     }
 }
 
@@ -173,7 +201,8 @@ impl Account {
     }
 
     fn check_possible(&self, class: MemoryClass, bytes: usize) -> Result<()> {
-        let series = self.budget().usage().series;
+        let Usage { series, status, .. } = *self.budget().usage();
+        let series = series + status;
         let most_beside = |series| self.available(class, 0, &Usage { series, ..Usage::default() });
         if bytes <= most_beside(series) {
             return Ok(());
@@ -203,8 +232,8 @@ impl Account {
 }
 
 fn busy() -> Error {
-    let message =
-        "the server has no memory to spare for this client; try again later, or close other calls";
+    let message = "the server has no memory to spare for this client; try again later, close other \
+        calls, ask for fewer series, or raise --max-memory";
     Error::new(Reason::Busy, message)
 }
 
@@ -319,6 +348,23 @@ mod tests {
         drop((retained, transient));
         let usage = *budget.usage();
         assert_eq!((usage.retained, usage.transient), (0, 0));
+    }
+
+    #[test]
+    fn a_status_of_any_size_stops_the_series_from_growing_and_no_call_from_starting() {
+        let budget = Budget::new(64 * MIB);
+        budget.set_status_bytes(100 * MIB);
+        assert_eq!((budget.set_series_bytes(MIB), budget.cache_limit()), (0, 0));
+        assert!(budget.open_account().retain(4 * MIB).is_ok());
+    }
+
+    #[test]
+    fn an_evicted_series_counts_only_while_a_snapshot_holds_it() {
+        let (budget, snapshot) = (Budget::new(64 * MIB), Arc::new(()));
+        budget.add_evicted(Arc::<()>::downgrade(&snapshot), MIB);
+        assert_eq!(budget.evicted_bytes(), MIB);
+        drop(snapshot);
+        assert_eq!(budget.evicted_bytes(), 0);
     }
 
     #[tokio::test(start_paused = true)]

@@ -65,7 +65,8 @@ impl Metrics {
 
     /// All the metrics, in the OpenMetrics text format.
     pub(crate) fn scrape(&self, budget: &Budget) -> String {
-        let Usage { series, retained, transient } = *budget.usage();
+        let Usage { series, status, retained, transient } = *budget.usage();
+        let series = series + status;
         let gauge = |bytes: usize| {
             let gauge = Gauge::default();
             gauge.set(bytes as i64);

@@ -27,6 +27,8 @@ pub(super) struct Loads {
     running: usize,
     /// What the running ones are expected to take.
     pub(super) bytes: usize,
+    /// Series whose summaries the store lacked. It is told of them after the next commit.
+    pub(super) unsummarized: Vec<SeriesName>,
     /// Set while the writes that waited for a failed load are looked at again.
     failure: Option<Error>,
 }
@@ -156,6 +158,10 @@ impl ActorTask {
             Ok(stored) if is_current => {
                 self.metrics.loads.inc();
                 let version = Version::from(stored);
+                let name = &version.name;
+                if self.catalog.get(name).is_some_and(|it| it.summary(name).is_none()) {
+                    self.loads.unsummarized.push(name.clone());
+                }
                 self.scheduler.summarize(&key, &version.held);
                 self.catalog.install(version);
             }
@@ -212,7 +218,7 @@ impl ActorTask {
     fn evicted(&self, held: Held) {
         self.metrics.evictions.inc();
         if held.is_shared() {
-            self.budget.add_replaced(held.heap_bytes());
+            self.budget.add_evicted(held.downgrade(), held.heap_bytes());
         }
         self.scheduler.free(held);
     }

@@ -5,6 +5,7 @@ use std::sync::{
     atomic::{AtomicU64, Ordering},
 };
 
+use futures_util::future::try_join_all;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{
@@ -161,7 +162,7 @@ impl Handle {
         .await
     }
 
-    /// It takes a load only if the series was written to just before its shard was taken over.
+    /// It takes a load only if the series was written to just before its node was lost.
     pub(crate) async fn summary(&self, name: SeriesName) -> Result<Summary> {
         let known = self.run({
             let name = name.clone();
@@ -227,14 +228,11 @@ impl Handle {
             Ok::<_, Error>((Vec::from_iter(names.into_iter().map(summary)), next))
         });
         let (known, next) = page.await??;
-        let mut page = Vec::with_capacity(known.len());
-        for known in known {
-            page.extend(match known {
-                Ok(summary) => Some(summary),
-                Err(name) => Error::unless_not_found(self.summary(name).await)?,
-            });
-        }
-        Ok((page, next))
+        let summaries = known.into_iter().map(async |known| match known {
+            Ok(summary) => Ok(Some(summary)),
+            Err(name) => Error::unless_not_found(self.summary(name).await),
+        });
+        Ok((try_join_all(summaries).await?.into_iter().flatten().collect(), next))
     }
 
     /// Fails unless the actor answers for all of `shards`. Once it returns, every listener has been

@@ -111,6 +111,8 @@ impl ActorTask {
         }
         if is_shared {
             let names = subjects.chunk_by(|a, b| a.name == b.name).map(|same| &same[0].name);
+            let loaded = std::mem::take(&mut self.loads.unsummarized);
+            let names = names.chain(&loaded);
             let summaries = names.filter_map(|name| self.catalog.get(name)?.summary(name));
             self.commits.note_summaries(summaries.collect());
             self.commits.start_commit();

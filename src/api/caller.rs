@@ -187,13 +187,17 @@ impl Caller {
         let (budget, mut memory) =
             (self.account().budget(), self.account().empty(MemoryClass::Retained));
         let before = budget.add_replaced(0);
-        while memory
-            .try_grow_to(most_bytes.min(budget.add_replaced(0).wrapping_sub(before)))
-            .is_ok()
-        {
+        loop {
+            let replaced = budget.add_replaced(0).wrapping_sub(before);
+            let bytes = most_bytes.min(replaced + budget.evicted_bytes());
+            if memory.try_grow_to(bytes).is_err() {
+                break;
+            }
+            memory.resize(bytes);
             sleep(Duration::from_millis(100)).await;
         }
-        let message = "the data has changed so much since the call began that the server has no memory to keep its older version";
+        let message = "the server has no memory to keep the series that this call reads, which were \
+            changed or evicted meanwhile; try again with fewer calls at once, or raise --max-memory";
         Error::new(Reason::Busy, message)
     }
 

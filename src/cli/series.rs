@@ -179,9 +179,13 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
             writeln!(io::stdout(), "{verb} {readings} before {before}")?;
         }
         SeriesCommand::Delete { names } => {
-            // A mistyped name stops the command before anything is gone.
+            // A mistyped name stops the command before anything is gone. Damage does not.
             for name in &names {
-                client.get_series(name).await?;
+                if let Err(error) = client.get_series(name).await
+                    && error.reason() != crate::model::Reason::Storage
+                {
+                    return Err(error.into());
+                }
             }
             for name in &names {
                 client.delete_series(name).await?;

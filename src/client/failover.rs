@@ -6,18 +6,24 @@ use std::{
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     task::{Context, Poll},
+    time::Duration,
 };
 
 use futures_util::future::BoxFuture;
 use http::{HeaderMap, Request, Response};
 use http_body_util::BodyExt;
-use tokio::sync::Mutex;
+use tokio::{sync::Mutex, time::timeout};
 use tonic::{
     Code, Status,
     body::Body,
     transport::{Channel, Endpoint, Error},
 };
+use tonic_health::pb::{
+    HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
+};
 use tower::{Service, ServiceExt};
+
+const HEALTH_WAIT: Duration = Duration::from_secs(1);
 
 /// A call that has been sent is never sent again, since it may have arrived.
 #[derive(Clone)]
@@ -38,7 +44,7 @@ impl Failover {
 }
 
 impl Nodes {
-    /// Tries each node once at most.
+    /// Tries each node once at most. The last needs no health check, since the call will tell.
     async fn connection(&mut self) -> Result<(Channel, Arc<AtomicBool>), Error> {
         if let Some(current) = self.current.as_ref().filter(|it| !it.1.load(Relaxed)) {
             return Ok(current.clone());
@@ -49,12 +55,21 @@ impl Nodes {
             self.endpoints.rotate_left(1);
             left -= 1;
             match endpoint.connect().await {
-                Ok(channel) => return Ok(self.current.insert((channel, Arc::default())).clone()),
+                Ok(channel) if left == 0 || is_serving(channel.clone()).await => {
+                    return Ok(self.current.insert((channel, Arc::default())).clone());
+                }
                 Err(error) if left == 0 => return Err(error),
-                Err(_) => {}
+                _ => {}
             }
         }
     }
+}
+
+/// The kernel accepts connections for a paused process too.
+async fn is_serving(channel: Channel) -> bool {
+    let mut health = HealthClient::new(channel);
+    let answer = timeout(HEALTH_WAIT, health.check(HealthCheckRequest::default())).await;
+    matches!(answer, Ok(Ok(it)) if it.get_ref().status() == ServingStatus::Serving)
 }
 
 impl Service<Request<Body>> for Failover {

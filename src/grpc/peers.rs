@@ -216,7 +216,12 @@ pub(super) fn addressee(headers: &HeaderMap) -> Result<Option<(NodeId, ShardSet)
 pub(super) fn failure(peer: &Peer, status: Status) -> Error {
     let is_own = wire::reason_of(&status).is_some();
     let error = Error::from_status(status);
-    if is_own { error } else { unreachable(peer, &error) }
+    // This node knows the token, so the other has yet to read the same file of tokens.
+    if is_own && error.reason() != Reason::Unauthenticated {
+        error
+    } else {
+        unreachable(peer, &error)
+    }
 }
 
 fn unreachable(peer: &Peer, cause: &dyn std::fmt::Display) -> Error {

@@ -3,7 +3,7 @@
 //! A suffix is a [`Series`] of the latest readings, so writes to it run the same code as any others.
 //! That series never leaves this file, except as an [`Excerpt`]. So nothing can take it for the whole.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use super::{
     Annotations, Applied, ENTRY_BYTES, Headroom, Series, Session, Stored, Timing, session::PLANNED,
@@ -168,6 +168,11 @@ impl Held {
     #[inline]
     pub(crate) fn is_shared(&self) -> bool {
         Arc::strong_count(&self.series) > 1
+    }
+
+    /// Tells for how long its readings stay in memory.
+    pub(crate) fn downgrade(&self) -> Weak<Series> {
+        Arc::downgrade(&self.series)
     }
 
     #[inline]

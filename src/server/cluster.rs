@@ -4,7 +4,7 @@ use std::{fs, path::Path, sync::Arc, time::Duration};
 
 use http::uri::Scheme;
 use tokio::task::JoinHandle;
-use tonic::service::Routes;
+use tonic::{service::Routes, transport::Endpoint};
 
 use super::{bad_setup, panicked};
 use crate::{
@@ -14,6 +14,7 @@ use crate::{
     grpc::{self, PeerPool},
     model::{Result, limits},
     store::{Cluster, StoreUrl},
+    wire::root_cause,
 };
 
 /// How often health is brought up to date. A lease runs out with no event to wait for.
@@ -23,6 +24,7 @@ pub(crate) struct ClusterConfig {
     url: StoreUrl,
     /// The URL at which the other nodes reach this one.
     address: Arc<str>,
+    own: Box<Endpoint>,
     peers: PeerPool,
 }
 
@@ -55,7 +57,12 @@ impl ClusterConfig {
         });
         let (scheme, host) = (own.uri().scheme_str(), own.uri().authority());
         let address = scheme.zip(host).map(|(scheme, host)| format!("{scheme}://{host}"));
-        Ok(Self { url, address: address.expect("an endpoint has both").into(), peers })
+        Ok(Self {
+            url,
+            address: address.expect("an endpoint has both").into(),
+            own: own.into(),
+            peers,
+        })
     }
 }
 
@@ -63,6 +70,7 @@ impl ClusterConfig {
 pub(super) struct Node {
     pub(super) cluster: Arc<Cluster>,
     address: Arc<str>,
+    own: Box<Endpoint>,
     view: api::Cluster,
     peers: PeerPool,
     membership: Option<JoinHandle<()>>,
@@ -70,11 +78,12 @@ pub(super) struct Node {
 
 impl Node {
     /// `api` then reaches the series of the other nodes too.
-    pub(super) fn new(ClusterConfig { url, address, peers }: ClusterConfig, api: &mut Api) -> Self {
+    pub(super) fn new(config: ClusterConfig, api: &mut Api) -> Self {
+        let ClusterConfig { url, address, own, peers } = config;
         let cluster = Cluster::new(url, api.metrics.clone());
         let view = api::Cluster::new(cluster.routes(), Arc::new(peers.clone()));
         api.join(view.clone());
-        Self { cluster, address, view, peers, membership: None }
+        Self { cluster, address, own, view, peers, membership: None }
     }
 
     pub(super) fn routes(&self, api: Api) -> Routes {
@@ -83,6 +92,7 @@ impl Node {
 
     /// The actor must be running.
     pub(super) fn join(&mut self, actor: Handle) {
+        tokio::spawn(warn_if_unreachable(*self.own.clone()));
         let (cluster, address) = (self.cluster.clone(), self.address.clone());
         self.membership = Some(tokio::task::spawn_blocking(move || cluster.run(&address, &actor)));
     }
@@ -96,6 +106,18 @@ impl Node {
     pub(super) async fn leave(&mut self) -> Result<()> {
         self.cluster.leave();
         self.ended().await
+    }
+}
+
+/// It is no refusal, since a node behind NAT may be unable to reach itself as the others do.
+async fn warn_if_unreachable(own: Endpoint) {
+    if let Err(error) = own.clone().connect_timeout(limits::FAILOVER).connect().await {
+        let (address, cause) = (own.uri(), root_cause(&error));
+        tracing::warn!(
+            %address,
+            %cause,
+            "this node cannot reach itself, so the others may not; check --advertise and --peer-ca"
+        );
     }
 }
 

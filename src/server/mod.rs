@@ -134,7 +134,7 @@ pub(crate) async fn serve(
     credentials.load(&service.api.auth)?;
     let mapping = config.mapping.as_deref().map(read_mapping).transpose()?;
     let open = service.attach(config.storage)?;
-    service.api.serve_norms(config.norms, service.budget.open_account());
+    service.api.serve_norms(config.norms, service.budget.clone());
     let (api, http_state) = (&service.api, HttpState::new(service.api.clone()));
     http_state.set_mapping(mapping.unwrap_or_default());
 

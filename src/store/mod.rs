@@ -49,7 +49,8 @@ pub(crate) trait Store: Send {
         false
     }
 
-    /// Tells a shared store what the last commit made of the series that it changed and kept.
+    /// Tells a shared store what the last commit made of the series that it changed and kept. Any
+    /// other series of its shards may come too, as that commit left it.
     fn note_summaries(&mut self, _: Vec<Summary>) {}
 
     /// Without one nothing can be read back, so nothing is evicted.

@@ -129,6 +129,8 @@ async fn a_paused_node_is_replaced_and_then_gives_no_stale_answer() {
             assert_eq!(status.code(), Code::Unavailable, "{status}");
         }
     }
+    let both = format!("{},{}", paused.url, other.url);
+    assert!(run(&["series", "list", "--server", &both]).ok().contains("s0"));
     calls.iter().for_each(|call| call.send(query(9)));
     paused.signal(Signal::CONT);
     for mut call in calls {

@@ -7,6 +7,7 @@ use tonic::Code;
 use crate::{
     calls::{Call, Event, append, measure, on_series, open, query, range, scaled, stored, texts},
     harness::{Server, proto, refusal, run, text},
+    line_protocol,
     oracle::Reading,
     status::{ALERTS, hours_ago, send_hours, status},
 };
@@ -17,7 +18,7 @@ const READINGS: usize = 40_000;
 
 fn start(data: &Path) -> Server {
     let flags = ["--max-memory=32M", "--metrics-listen=127.0.0.1:0", "--norm", ALERTS];
-    Server::start(&[&["--data", text(data)], &flags[..]].concat())
+    Server::start(&[&["--data", text(data), "--http-listen=127.0.0.1:0"], &flags[..]].concat())
 }
 
 fn readings(number: usize) -> Vec<Reading> {
@@ -120,4 +121,22 @@ async fn a_series_that_would_outgrow_the_memory_alone_is_refused_and_stays_reada
     assert_eq!(refusal(&refused).1, "MEMORY_FULL");
     fill(&server).await;
     assert_eq!(stored(&server.stub(), "long").await.len(), len);
+}
+
+#[test]
+fn a_status_that_fills_the_memory_refuses_new_series_and_lets_calls_through() {
+    let folder = tempfile::tempdir().unwrap();
+    let server = start(folder.path());
+    let is_full = (0..20).any(|batch| {
+        let lines =
+            String::from_iter((0..400).map(|station| format!("s{batch}-{station} no2=20\n")));
+        let (code, body) = line_protocol::call(&server, "POST /write", &[], lines);
+        code == 503 && body.contains("memory budget")
+    });
+    assert!(is_full);
+    drop(server);
+    let server = start(folder.path());
+    server.run(&["status", "--norm", ALERTS, "--series=s0-1/*"]).ok();
+    server.run(&["count", "--series=s0-1/*", "--above=1"]).ok();
+    server.run(&["series", "delete", "s0-1/no2"]).ok();
 }

@@ -108,7 +108,7 @@ fn a_rule_that_cannot_be_applied_is_unknown_with_the_setting_that_mends_it() {
     server.run(&["series", "set", ROAD, "--unit=ug/m3"]).ok();
     assert_eq!(status(&server, &["--norm", ALERTS], &["value"]), ["900"]);
 
-    server.run_on(&["send", "--station=road", "--columns=time,dust"], "2024-03-01,1\n").ok();
+    server.run_on(&["send", "--station=road", "--columns=time,value"], "2024-03-01,1\n").ok();
     server.run(&["status", "--norm", ALERTS]).fails(0, "no known pollutant");
     server.run(&["status", "--norm=nowhere"]).fails(2, "no norm is named");
     server.run(&["watch", "--norm=nowhere"]).fails(2, "no norm is named");

@@ -221,10 +221,14 @@ async fn simulate(seed: u64) -> ([usize; 4], u64) {
 #[tokio::test(flavor = "multi_thread")]
 async fn nothing_acknowledged_is_lost_doubled_or_stale_under_evictions_and_takeovers() {
     let (mut faults, mut evictions) = ([0; 4], 0);
-    for seed in 0..4 {
+    // On a busy machine takeovers empty the memory more often, so it takes more seeds to fill it.
+    for seed in 0..100 {
         let found = simulate(seed).await;
         faults = std::array::from_fn(|kind| faults[kind] + found.0[kind]);
         evictions += found.1;
+        if seed >= 3 && faults.iter().all(|&count| count > 0) && evictions > 20 {
+            return;
+        }
     }
-    assert!(faults.iter().all(|&count| count > 0) && evictions > 20, "{faults:?}, {evictions}");
+    panic!("the faults {faults:?} and {evictions} evictions are too few to show anything");
 }

@@ -21,7 +21,7 @@ use watcher::Watcher;
 use super::{Api, Caller, tokens::Right};
 use crate::{
     assess::{Norm, SeriesStatus, StatusChanges, StatusPlan, StatusRow, sort_worst_first},
-    budget::Account,
+    budget::Budget,
     model::{Error, Reason, Result, SeriesName, ShardSet, Time},
 };
 
@@ -49,9 +49,9 @@ impl View {
 }
 
 impl Api {
-    /// Keeps the status under these norms from now on, at the cost of `account`.
-    pub(crate) fn serve_norms(&mut self, norms: Vec<Arc<Norm>>, account: Account) {
-        let (actor, payer) = (self.actor.clone(), Payer::Server(account));
+    /// Keeps the status under these norms from now on, in the series' part of `budget`.
+    pub(crate) fn serve_norms(&mut self, norms: Vec<Arc<Norm>>, budget: Arc<Budget>) {
+        let (actor, payer) = (self.actor.clone(), Payer::Server(budget));
         self.served = (!norms.is_empty()).then(|| Tracker::start(actor, norms, None, payer));
     }
 

@@ -23,7 +23,7 @@ use super::{Board, View};
 use crate::{
     actor::{ALL_STAMPS, Handle, Touched},
     assess::{Bound, Moment, Norm, RunningYear},
-    budget::{Account, MemoryClass, Reservation},
+    budget::{Budget, MemoryClass, Reservation},
     model::{Error, Reason, Result, SeriesName, Time},
     series::Excerpt,
 };
@@ -38,16 +38,21 @@ const RETRY_NANOS: i64 = 10_000_000_000;
 
 /// Whose memory the statuses take.
 pub(super) enum Payer {
-    Server(Account),
+    Server(Arc<Budget>),
     /// Only the series that the call sees are tracked, and it ends if it cannot pay for them.
     Call(View),
+}
+
+enum Charge {
+    Server(Arc<Budget>),
+    Call(Reservation),
 }
 
 pub(super) struct Tracker {
     source: Source,
     board: Weak<Board>,
     view: Option<View>,
-    memory: Reservation,
+    memory: Charge,
     changes: UnboundedReceiver<Touched>,
     /// The series that have a rule, or that could not be read.
     series: HashMap<SeriesName, Tracked>,
@@ -100,16 +105,18 @@ impl Tracker {
     ) -> Arc<Board> {
         let source = Source { actor, norms: norms.into(), at };
         let (board, requests) = Board::new(source.norms.clone());
-        let (account, view) = match payer {
-            Payer::Server(account) => (account, None),
-            Payer::Call(view) => (view.caller.account().clone(), Some(view)),
+        let (memory, view) = match payer {
+            Payer::Server(budget) => (Charge::Server(budget), None),
+            Payer::Call(view) => {
+                (Charge::Call(view.caller.account().empty(MemoryClass::Retained)), Some(view))
+            }
         };
         let tracker = Self {
             changes: source.actor.listen(),
             source,
             board: Arc::downgrade(&board),
             view,
-            memory: account.empty(MemoryClass::Retained),
+            memory,
             series: HashMap::default(),
             bytes: 0,
             wakes_at: i64::MAX,
@@ -302,10 +309,13 @@ impl Tracker {
             }
             updates.push((name, statuses));
         }
-        if self.view.is_some() {
-            self.memory.try_grow_to(self.bytes)?;
+        match &mut self.memory {
+            Charge::Server(budget) => budget.set_status_bytes(self.bytes),
+            Charge::Call(memory) => {
+                memory.try_grow_to(self.bytes)?;
+                memory.resize(self.bytes);
+            }
         }
-        self.memory.resize(self.bytes);
         self.board.upgrade().into_iter().for_each(|board| board.post(std::mem::take(&mut updates)));
         Ok(())
     }

@@ -60,7 +60,7 @@ pub(super) struct OwnedShard {
     pub(super) log_cost: usize,
     /// As [`ShardLog::frees_space`].
     pub(super) frees_space: bool,
-    /// Of series in the log, each as of its last batch.
+    /// Of series in the log or whose heads lack one, each as of its last batch.
     pub(super) summaries: HashMap<SeriesId, Summary>,
     /// A step has met damage, so no more are tried.
     pub(super) is_damaged: bool,
@@ -112,8 +112,8 @@ impl OwnedShard {
         }
     }
 
-    pub(super) fn has_log(&self) -> bool {
-        self.last > self.rows.manifest.compacted
+    pub(super) fn has_anything_to_fold(&self) -> bool {
+        self.last > self.rows.manifest.compacted || !self.summaries.is_empty()
     }
 
     pub(super) fn is_fold_due(&self) -> bool {
@@ -144,9 +144,12 @@ impl OwnedShard {
     pub(super) fn write_chunks(&mut self, db: &mut Connection, log: ShardLog) -> Result<()> {
         let mut changes = self.rows.no_changes();
         changes.manifest.compacted = log.last;
-        let mut ends = changes.open_series(db, log.series.keys().copied())?;
+        let only_summarized = self.summaries.keys().filter(|id| !log.series.contains_key(id));
+        let mut ends =
+            changes.open_series(db, log.series.keys().chain(only_summarized).copied())?;
         for (id, logged) in log.series {
             if logged.is_deleted {
+                ends.remove(&id);
                 self.dedup.observe(id, &Event::Deleted);
                 changes.drop_series.push(id.0 as i64);
                 continue;
@@ -157,6 +160,9 @@ impl OwnedShard {
                 .or(created.map(|head| SeriesEnd { head, part: 0, reopened: None }))
                 .ok_or_else(|| fault(format!("the series with the id {id} has lost its start")))?;
             self.extend(&mut changes, end, &logged)?;
+        }
+        for (id, SeriesEnd { head, .. }) in ends {
+            changes.put_head(&SeriesHead { summary: self.summaries.get(&id).cloned(), ..head });
         }
         self.rows.change(db, changes)?;
         (self.log_cost, self.frees_space) = (0, false);

@@ -64,8 +64,8 @@ impl ShardWriter {
     /// Folds as many of them as it can by `deadline`, so that their next owner finds summaries.
     pub(super) fn hand_over(&mut self, shards: ShardSet, deadline: Instant) -> Result<()> {
         for shard in shards.iter() {
-            let has_log = self.shards.get(&shard).is_some_and(|it| it.has_log() && !it.is_damaged);
-            if has_log && Instant::now() < deadline {
+            let owned = self.shards.get(&shard).filter(|it| !it.is_damaged);
+            if owned.is_some_and(OwnedShard::has_anything_to_fold) && Instant::now() < deadline {
                 self.compact(shard, OwnedShard::fold)?;
             }
             self.shards.remove(&shard);

@@ -187,6 +187,14 @@ fn a_summary_is_listed_only_while_it_is_true() {
         assert_eq!(node.load("s").unwrap(), 6);
         node.leave();
     }
+
+    // What a load has shown is kept, although the series is not written to again.
+    let mut node = TestNode::alone(&db);
+    node.store.note_summaries(vec![summary("s", 1, 6)]);
+    node.leave();
+    let node = TestNode::alone(&db);
+    assert_eq!(node.listed("s").unwrap().unwrap().summary, Some(summary("s", 1, 6)));
+    assert_eq!(node.load("s").unwrap(), 6);
 }
 
 #[test]
