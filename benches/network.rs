@@ -6,6 +6,7 @@ mod harness;
 
 use std::{
     collections::HashMap,
+    fs,
     path::Path,
     sync::{Arc, Mutex},
     time::{Duration, Instant},
@@ -29,21 +30,20 @@ const NORMS: [&str; 4] = ["--norm", "eu-2008", "--norm", "eu-2008-alert"];
 #[tokio::main]
 async fn main() {
     let folder = harness::scratch();
-    // The runs fill the hours up to the present.
+    // Each run fills the hours up to the present. An episode that is over a day old raises no alert.
     let present = jiff::Timestamp::now().as_second() / 3_600;
-    let mut network =
-        Network { data: folder.path(), next_hour: present - (2 * ROUNDS + 1) * SECONDS };
+    let network = Network { folder: folder.path(), next_hour: present - SECONDS };
     let history_bytes = network.store_history().await;
     println!("{SENSORS} sensors with {HOURS} hours each take {} MiB", history_bytes >> 20);
     if wanted("status") {
-        status(&mut network).await;
+        status(&network).await;
     }
     if wanted("eviction") {
-        eviction(&mut network, history_bytes).await;
+        eviction(&network, history_bytes).await;
     }
 }
 
-async fn status(network: &mut Network<'_>) {
+async fn status(network: &Network<'_>) {
     let mut ratios = Vec::new();
     for _ in 0..ROUNDS {
         let (off, _) = network.run(&network.serve(&[]), false).await;
@@ -68,7 +68,7 @@ async fn status(network: &mut Network<'_>) {
     println!("ack p99 with status on, over that with it off: {ratios:.2?}");
 }
 
-async fn eviction(network: &mut Network<'_>, history_bytes: u64) {
+async fn eviction(network: &Network<'_>, history_bytes: u64) {
     // The series may take two thirds of it, less 16 MiB. The open streams take some more.
     let most_bytes = (history_bytes / 10 + (16 << 20)) / 2 * 3;
     let server = network.serve(&[&NORMS[..], &["--max-memory", &most_bytes.to_string()]].concat());
@@ -85,7 +85,7 @@ async fn eviction(network: &mut Network<'_>, history_bytes: u64) {
 }
 
 struct Network<'a> {
-    data: &'a Path,
+    folder: &'a Path,
     /// Since 1970.
     next_hour: i64,
 }
@@ -99,15 +99,29 @@ fn stamp(hour: i64) -> Timestamp {
 }
 
 impl Network<'_> {
+    /// On a fresh copy of the history.
     fn serve(&self, flags: &[&str]) -> Server {
-        let data = ["--data", self.data.to_str().expect("a UTF-8 path")];
+        let copy = self.folder.join("copy");
+        fs::remove_dir_all(&copy).ok();
+        fs::create_dir(&copy).expect("the folder is made");
+        for file in fs::read_dir(self.folder.join("history")).expect("the history is stored") {
+            let file = file.expect("the folder is read");
+            let target = copy.join(file.file_name());
+            fs::copy(file.path(), &target).expect("the file is copied");
+            fs::File::open(target).and_then(|it| it.sync_all()).expect("the copy is synced");
+        }
+        Self::serve_on(&copy, flags)
+    }
+
+    fn serve_on(data: &Path, flags: &[&str]) -> Server {
+        let data = ["--data", data.to_str().expect("a UTF-8 path")];
         let listeners = ["--http-listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0"];
         Server::exceed(&[&data, &listeners[..], flags].concat())
     }
 
     /// Values with two decimals that wander. Returns the memory that they take.
     async fn store_history(&self) -> u64 {
-        let server = self.serve(&[]);
+        let server = Self::serve_on(&self.folder.join("history"), &[]);
         let (mut stub, mut rng) = (server.stub().await, fastrand::Rng::with_seed(1));
         let hour = Some(prost_types::Duration { seconds: 3_600, nanos: 0 });
         for sensor in 0..SENSORS {
@@ -140,14 +154,14 @@ impl Network<'_> {
         bytes
     }
 
-    async fn run(&mut self, server: &Server, is_watched: bool) -> (Latencies, Latencies) {
+    async fn run(&self, server: &Server, is_watched: bool) -> (Latencies, Latencies) {
         self.run_with(server, is_watched, true).await
     }
 
     /// The latencies of the acks, and those from an ack to its alert. Without streams, each reading
     /// is a call of `Append`.
     async fn run_with(
-        &mut self,
+        &self,
         server: &Server,
         is_watched: bool,
         has_streams: bool,
@@ -172,7 +186,6 @@ impl Network<'_> {
         }
         let (start, second, first_hour) =
             (tokio::time::Instant::now(), Duration::from_secs(1), self.next_hour);
-        self.next_hour += SECONDS;
         let sensors =
             calls.into_iter().enumerate().map(|(sensor, (mut stub, mut call))| async move {
                 let mut ticks =
