@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use super::{Failure, failure::warn};
 use crate::{
     client::Client,
-    import::{self, DateOrder, DecimalMark, DeclaredUnit, FileSet, ReadOptions},
+    import::{self, DateOrder, DecimalMark, DeclaredUnit, FileSet, LayoutFile, ReadOptions},
     model::{Error, Metadata, Pollutant, Reading, SeriesName, Stamps, Step, Time, Zone},
     report::harmless,
 };
@@ -21,6 +21,9 @@ const UPLOADS_AT_ONCE: usize = 8;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reading files")]
 pub(super) struct FileFlags {
+    /// A TOML file that says how the table is read; `exceed import --print-layout` writes one
+    #[arg(long, value_name = "FILE")]
+    layout: Option<PathBuf>,
     /// Read only this column of readings: its heading, or its number from 1 (repeatable)
     #[arg(long, value_name = "NAME")]
     column: Vec<String>,
@@ -56,6 +59,9 @@ pub(super) struct FileFlags {
     /// One more flag that makes its reading invalid, such as S (repeatable)
     #[arg(long, value_name = "FLAG", allow_negative_numbers = true)]
     invalid_flag: Vec<String>,
+    /// One more flag that leaves its reading valid (repeatable)
+    #[arg(long, value_name = "FLAG", allow_negative_numbers = true)]
+    valid_flag: Vec<String>,
     /// Leave out and count the cells that cannot be read, instead of refusing the file
     #[arg(long)]
     skip_invalid: bool,
@@ -65,6 +71,18 @@ pub(super) struct FileFlags {
     /// The column of the station; repeat it for a code made of several columns
     #[arg(long, value_name = "NAME")]
     station_column: Vec<String>,
+    /// The column that says what each row measures
+    #[arg(long, value_name = "NAME")]
+    pollutant_column: Option<String>,
+    /// A column that marks readings as valid or invalid (repeatable)
+    #[arg(long, value_name = "NAME")]
+    flag_column: Vec<String>,
+    /// A column that does not matter (repeatable)
+    #[arg(long, value_name = "NAME")]
+    ignore_column: Vec<String>,
+    /// How the times are written, as for strptime, such as "%d/%m/%Y %Hh%M"
+    #[arg(long, value_name = "FORMAT")]
+    time_format: Option<String>,
     /// Read only this sheet of a workbook: its name, or its number from 1
     #[arg(long, value_name = "NAME")]
     sheet: Option<String>,
@@ -118,14 +136,31 @@ impl FileFlags {
             ("--skip-invalid", self.skip_invalid),
             ("--time-column", !self.time_column.is_empty()),
             ("--station-column", !self.station_column.is_empty()),
+            ("--layout", self.layout.is_some()),
+            ("--valid-flag", !self.valid_flag.is_empty()),
+            ("--pollutant-column", self.pollutant_column.is_some()),
+            ("--flag-column", !self.flag_column.is_empty()),
+            ("--ignore-column", !self.ignore_column.is_empty()),
+            ("--time-format", self.time_format.is_some()),
             ("--sheet", self.sheet.is_some()),
             ("--encoding", self.encoding.is_some()),
         ];
         flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
     }
 
-    fn options(&self, prefix: &str) -> ReadOptions {
-        ReadOptions {
+    pub(super) fn options(&self) -> Result<ReadOptions, Failure> {
+        Ok(ReadOptions {
+            layout: self
+                .layout
+                .as_deref()
+                .map(LayoutFile::open)
+                .transpose()
+                .map_err(Failure::usage)?,
+            pollutant_column: self.pollutant_column.clone(),
+            flag_columns: self.flag_column.clone(),
+            ignored_columns: self.ignore_column.clone(),
+            time_format: self.time_format.clone(),
+            valid_flags: self.valid_flag.clone(),
             columns: self.column.clone(),
             time_columns: self.time_column.clone(),
             station_columns: self.station_column.clone(),
@@ -143,8 +178,8 @@ impl FileFlags {
             sheet: self.sheet.clone(),
             encoding: self.encoding,
             skip_invalid: self.skip_invalid,
-            prefix: prefix.to_owned(),
-        }
+            ..ReadOptions::default()
+        })
     }
 }
 
@@ -152,10 +187,10 @@ impl FileFlags {
 /// Returns the names of those series, in order and never none.
 pub(super) async fn load(
     paths: &[PathBuf],
-    flags: &FileFlags,
+    options: &ReadOptions,
     client: &Client,
 ) -> Result<Vec<SeriesName>, Failure> {
-    let series = read(paths, flags, "")?.series;
+    let series = read(paths, options)?.series;
     let names = series.iter().map(|series| series.name.clone()).collect();
     let uploads =
         series.into_iter().map(|import::FileSeries { name, metadata, times, readings, .. }| {
@@ -166,10 +201,10 @@ pub(super) async fn load(
 }
 
 /// Reads the files and prints what there is to warn of.
-pub(super) fn read(paths: &[PathBuf], flags: &FileFlags, prefix: &str) -> Result<FileSet, Failure> {
+pub(super) fn read(paths: &[PathBuf], options: &ReadOptions) -> Result<FileSet, Failure> {
     let bar = progress("Reading", paths.len());
     let mut done = 0..;
-    let files = import::read(paths, &flags.options(prefix), |path| {
+    let files = import::read(paths, options, |path| {
         bar.set_position(done.next().unwrap_or_default());
         bar.set_message(harmless(&path.display().to_string()).into_owned());
     });

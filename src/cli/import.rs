@@ -14,7 +14,7 @@ use super::{
     files::{self, FileFlags},
 };
 use crate::{
-    import::counted,
+    import::{ReadOptions, counted},
     model::{Error, SeriesName},
     report::{Cell, Format, Table},
 };
@@ -22,7 +22,7 @@ use crate::{
 /// Changed values that a refusal spells out.
 const CHANGES_SHOWN: usize = 20;
 
-/// Store the readings of CSV, TSV or xlsx files on a server
+/// Store the readings of CSV files, workbooks or Parquet files on a server
 ///
 /// Each series is named STATION/POLLUTANT/STEP. The files are read and compared with what is stored
 /// before anything is written, so a refused file stores nothing. Importing a file again changes
@@ -35,6 +35,9 @@ pub(super) struct Args {
     /// Show what was detected in the files, and use no server
     #[arg(long)]
     dry_run: bool,
+    /// As --dry-run, but print how one table is read, as a file to edit and give to --layout
+    #[arg(long)]
+    print_layout: bool,
     /// Correct stored values that the files change, and withdraw those that they leave blank
     #[arg(long)]
     replace: bool,
@@ -61,13 +64,15 @@ pub(super) fn parse_prefix(text: &str) -> Result<String, String> {
 }
 
 pub(super) async fn run(args: Args) -> Result<(), Failure> {
-    let prefix = args.prefix.unwrap_or_default();
-    if args.dry_run {
-        let found = files::read(&args.paths, &args.files, &prefix)?;
+    let options = ReadOptions { prefix: args.prefix.unwrap_or_default(), ..args.files.options()? };
+    if args.print_layout {
+        return detected::print_layout(&files::read(&args.paths, &options)?);
+    } else if args.dry_run {
+        let found = files::read(&args.paths, &options)?;
         return Ok(detected::print(&found, args.format)?);
     }
     let client = args.server.remote()?;
-    let found = files::read(&args.paths, &args.files, &prefix)?;
+    let found = files::read(&args.paths, &options)?;
     let bar = files::progress("Comparing", found.series.len());
     let mut plans = Vec::new();
     for series in found.series {

@@ -34,6 +34,14 @@ impl ReadError {
         Self::refused(format!("it has more than {limit} {what}, which is the limit; split it"))
     }
 
+    /// Adds something that may explain it.
+    pub(crate) fn noting(mut self, note: &str) -> Self {
+        let (Self::Refused { message, .. } | Self::NoTable(message) | Self::NotSelected(message)) =
+            &mut self;
+        *message += &format!(" (note: {note})");
+        self
+    }
+
     pub(crate) fn describe(&self, source: &TableId) -> String {
         match self {
             Self::Refused { place: Some(place), message } => {
@@ -110,7 +118,10 @@ impl<'a> Diagnostics<'a> {
     }
 
     pub(crate) fn warn(&mut self, message: impl fmt::Display) {
-        self.warnings.push(format!("{}: {message}", self.source));
+        let warning = format!("{}: {message}", self.source);
+        if self.warnings.last() != Some(&warning) {
+            self.warnings.push(warning);
+        }
     }
 
     pub(crate) fn warn_at(&mut self, place: CellPos, message: impl fmt::Display) {

@@ -14,7 +14,10 @@ use super::{
     limits,
     options::ReadOptions,
     source::lines::{TextLine, TextLines},
-    table::row::{FeedReading, RowReader},
+    table::{
+        publisher,
+        row::{FeedReading, RowReader},
+    },
 };
 
 /// Different warnings that are given. A feed may run for years.
@@ -94,7 +97,8 @@ impl<R: Read> Feed<'_, R> {
             };
             let source = self.source.clone();
             let mut remarks = Diagnostics::new(&source, false);
-            let settled = Layout::detect(&sample, options, &mut remarks);
+            let settled =
+                Layout::settle(&sample, publisher(&sample, options), "", options, &mut remarks);
             match settled.and_then(|it| RowReader::new(it, &sample, &source, options)) {
                 Ok(rows) => {
                     remarks.finish().into_iter().for_each(|warning| self.warn(warning));

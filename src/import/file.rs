@@ -8,9 +8,8 @@ use super::{
     options::ReadOptions,
     source::{
         bytes::{self, DecodedText, FileContent},
-        delimited,
-        unpivot::unpivot,
-        workbook::Workbook,
+        delimited, parquet,
+        workbook::{Workbook, WorkbookKind},
     },
     table::{self, ParsedTable},
 };
@@ -26,8 +25,12 @@ pub(crate) fn read(
         FileContent::Text(text) => {
             text_table(text, &source, options).map(|it| vec![it]).map_err(whole)
         }
-        FileContent::Workbook(bytes) => {
-            sheets(Workbook::open(bytes).map_err(whole)?, &source, options)
+        FileContent::Workbook(bytes, kind) => {
+            sheets(Workbook::open(bytes, kind).map_err(whole)?, kind, &source, options)
+        }
+        FileContent::Parquet(bytes) => {
+            let read = |grid| table::read(grid, &source, "Parquet".to_owned(), options);
+            parquet::grid(bytes).and_then(read).map(|it| vec![it]).map_err(whole)
         }
     }
 }
@@ -48,7 +51,8 @@ fn text_table(
         _ => "spaces",
     };
     let format = format!("{} text with {separator}", encoding.name());
-    let mut table = table::read(&unpivot(grid)?, source, format, options)?;
+    let explained = |error: ReadError| warning.iter().fold(error, |error, it| error.noting(it));
+    let mut table = table::read(grid, source, format, options).map_err(explained)?;
     table.warnings.extend(warning.map(|warning| format!("{source}: {warning}")));
     Ok(table)
 }
@@ -56,6 +60,7 @@ fn text_table(
 /// Every sheet that holds readings. Notes and other sheets without any are passed over.
 fn sheets(
     mut workbook: Workbook,
+    kind: WorkbookKind,
     file: &TableId,
     options: &ReadOptions,
 ) -> Result<Vec<ParsedTable>, (TableId, ReadError)> {
@@ -64,10 +69,12 @@ fn sheets(
     // Of the sheets that gave nothing, the largest is most likely the one that was meant.
     let mut closest = (0, file.clone(), ReadError::NoTable("it has no visible sheet".to_owned()));
     for name in names {
-        let grid = workbook.grid(&name).and_then(delimited::split_single_column).and_then(unpivot);
+        let grid = workbook.grid(&name).and_then(delimited::split_single_column);
         let source = TableId { sheet: Some(name), ..file.clone() };
         let height = grid.as_ref().map_or(0, CellGrid::height);
-        match grid.and_then(|grid| table::read(&grid, &source, "xlsx".to_owned(), options)) {
+        match grid.and_then(|grid| {
+            table::read(grid, &source, format!("{kind:?}").to_lowercase(), options)
+        }) {
             Ok(table) => tables.push(table),
             Err(error @ ReadError::Refused { .. }) => return Err((source, error)),
             Err(error) if height >= closest.0 => closest = (height, source, error),

@@ -20,3 +20,5 @@ pub(crate) const UNITS: usize = 16;
 pub(crate) const LINE_BYTES: usize = 1 << 20;
 /// Series of a feed whose last time is remembered.
 pub(crate) const FEED_SERIES: usize = 100_000;
+/// A layout file. One that lists every column of the widest table fits.
+pub(crate) const LAYOUT_BYTES: usize = 4 << 20;

@@ -1,6 +1,6 @@
 //! Reads agencies' files into timed series. Nothing here knows of the service.
 //!
-//! One general reader works in stages, and `publisher` adds what a known source leaves unsaid.
+//! One general reader works in stages, and a layout file adds what a table leaves unsaid.
 //! A module imports only from rows below its own.
 //!
 //! | Module | Job |
@@ -9,8 +9,8 @@
 //! | `table` | Runs them on one table, or on one row of it |
 //! | `series` | Cells to readings; units, names and merging |
 //! | `layout` | The header, and the role of every column |
-//! | `source` | Bytes, archives, CSV and workbooks to a grid of cells |
-//! | `time`, `publisher` | Dates, timestamps, zones and steps; known sources |
+//! | `source` | Bytes, archives, CSV, workbooks and Parquet to a grid of cells |
+//! | `time`, `layout_file` | Dates, timestamps, zones and steps; publishers' layouts and users' |
 //! | `text` | Numbers and words |
 //! | `grid`, `error`, `options`, `limits` | What all stages share |
 
@@ -19,9 +19,9 @@ mod feed;
 mod file;
 mod grid;
 mod layout;
+mod layout_file;
 mod limits;
 mod options;
-mod publisher;
 mod series;
 mod source;
 mod table;
@@ -35,6 +35,7 @@ use std::path::{Path, PathBuf};
 use error::ReadError;
 pub(crate) use error::counted;
 pub(crate) use feed::{FeedLine, FeedSink, read_feed};
+pub(crate) use layout_file::LayoutFile;
 pub(crate) use options::{DateOrder, DecimalMark, DeclaredUnit, ReadOptions};
 pub(crate) use series::FileSeries;
 use series::{exported::ExportedSet, merge, name, units};

@@ -22,21 +22,23 @@ impl Unit {
             ' ' | '\u{a0}' | '/' | '.' | '·' | '^' | '_' | '-' | '−' | '⁻' => None,
             'µ' | 'μ' => Some('u'),
             '³' => Some('3'),
+            '²' => Some('2'),
             _ => Some(c),
         };
+        // µg N/m³ is the mass of the nitrogen alone, but µg/Nm³ is per normal cubic metre.
+        let is_normal = text.to_lowercase().contains("nm") && !text.contains("gN");
         let folded: String = text.chars().flat_map(char::to_lowercase).filter_map(plain).collect();
         Some(match repaired(&folded).as_str() {
             "ngm3" => Self::NanogramsPerM3,
             "ugm3"
             | "microgm3"
             | "mcgm3"
-            | "ugnm3"
             | "microgramspercubicmeter"
             | "microgramspercubicmetre"
             | "microgramscubicmeter" => Self::MicrogramsPerM3,
-            "mgm3" | "mgnm3" | "milligramspercubicmeter" | "milligramspercubicmetre" => {
-                Self::MilligramsPerM3
-            }
+            "ugnm3" if is_normal => Self::MicrogramsPerM3,
+            "mgnm3" if is_normal => Self::MilligramsPerM3,
+            "mgm3" | "milligramspercubicmeter" | "milligramspercubicmetre" => Self::MilligramsPerM3,
             "ppb" | "ppbv" | "partsperbillion" => Self::Ppb,
             "ppm" | "ppmv" | "partspermillion" => Self::Ppm,
             _ => return None,

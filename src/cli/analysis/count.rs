@@ -67,7 +67,7 @@ pub(super) async fn run(args: CountArgs) -> Result<(), Failure> {
     let question =
         Question { period, threshold, capture, start, end, listing: args.list.listing() };
     let client = args.source.client()?;
-    let pattern = args.source.select(&client).await?;
+    let pattern = args.source.select(&client, period != Period::Reading).await?;
     let mut findings = client.count_findings(pattern, &question, args.across.is_some()).await?;
 
     let mut periods = PeriodTable::for_counts(io::stdout(), args.format);

@@ -52,7 +52,7 @@ pub(super) async fn run(args: ReportArgs) -> Result<(), Failure> {
     let client = args.source.client()?;
     // A mistake in a norm is told before the files are read, which takes longer.
     let (choices, norms) = norms::choose(&client, &args.norm).await?;
-    let pattern = args.source.select(&client).await?;
+    let pattern = args.source.select(&client, true).await?;
     let years = args.year.iter().copied().collect();
     let plan = Plan {
         norms,

@@ -11,12 +11,13 @@ use crate::{
         files::{self, FileFlags},
     },
     client::Client,
+    import::ReadOptions,
     model::quoted,
 };
 
 #[derive(clap::Args)]
 pub(super) struct SeriesFlags {
-    /// CSV, TSV or xlsx files. They are read into a service inside this process, and never stored
+    /// CSV, workbook or Parquet files. They are read into a service inside this process, and never stored
     #[arg(value_name = "FILE", required_unless_present = "series")]
     paths: Vec<PathBuf>,
     /// Stored series instead of files: a name, in which * is any text and ? is one character
@@ -44,10 +45,11 @@ impl SeriesFlags {
     }
 
     /// Loads the files, if there are any, into the service of [`SeriesFlags::client`], and
-    /// returns the pattern that selects the series there.
-    pub(super) async fn select(&self, client: &Client) -> Result<&str, Failure> {
+    /// returns the pattern that selects the series there. Means need a step, and readings do not.
+    pub(super) async fn select(&self, client: &Client, needs_step: bool) -> Result<&str, Failure> {
         if self.is_files() {
-            files::load(&self.paths, &self.files, client).await?;
+            let options = ReadOptions { needs_step, ..self.files.options()? };
+            files::load(&self.paths, &options, client).await?;
         }
         Ok(self.series.as_deref().unwrap_or("*"))
     }

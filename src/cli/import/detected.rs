@@ -6,8 +6,9 @@ use std::{
 };
 
 use crate::{
+    cli::Failure,
     import::{FileSeries, FileSet, TableInfo, counted},
-    model::Zone,
+    model::{Zone, quoted},
     report::{Cell, Format, Table, harmless},
 };
 
@@ -48,6 +49,16 @@ pub(super) fn print(files: &FileSet, format: Format) -> io::Result<()> {
     table.finish()
 }
 
+pub(super) fn print_layout(files: &FileSet) -> Result<(), Failure> {
+    match &files.tables[..] {
+        [TableInfo { layout_file: Some(file), .. }] => {
+            Ok(io::stdout().write_all(file.to_toml().as_bytes())?)
+        }
+        [_] => Err(Failure::refused("an export of exceed has no layout")),
+        _ => Err(Failure::usage("--print-layout takes one file, and one --sheet of a workbook")),
+    }
+}
+
 fn describe(table: &TableInfo, out: &mut impl Write) -> io::Result<()> {
     let mut rows = format!("{} from line {}", table.rows, table.first_line);
     if table.flagged > 0 {
@@ -55,13 +66,16 @@ fn describe(table: &TableInfo, out: &mut impl Write) -> io::Result<()> {
     }
     let facts = [
         ("format", Some(table.format.clone())),
-        ("publisher", table.publisher.map(str::to_owned)),
-        ("layout", Some(table.layout.clone())),
+        ("publisher", table.publisher.clone()),
+        ("layout", table.roles.is_empty().then(|| table.layout.clone())),
         ("dates", table.date_order.map(|order| format!("{order:?}").to_lowercase())),
         ("rows", Some(rows)),
     ];
     writeln!(out, "{}", harmless(&table.source.to_string()))?;
-    for (label, fact) in facts {
+    let roles = table.roles.iter().map(|(role, names)| {
+        (*role, Some(Vec::from_iter(names.iter().map(|name| quoted(name))).join(", ")))
+    });
+    for (label, fact) in facts.into_iter().chain(roles) {
         fact.map_or(Ok(()), |fact| writeln!(out, "  {label:<11}{}", harmless(&fact)))?;
     }
     writeln!(out)

@@ -8,13 +8,14 @@ use super::{
 };
 use crate::{
     import::{
+        layout_file::{ColumnName, ValueEntry},
         text::{
-            number::whole_number,
+            number::{starts_as_number, whole_number},
             words::{self, Words, fold, normalize},
         },
         time::step,
     },
-    model::{Step, Unit},
+    model::{Pollutant, Step, Unit},
 };
 
 pub(crate) struct Candidate<'a> {
@@ -48,8 +49,21 @@ impl<'a> Candidate<'a> {
             Some(RowTopic::Station) => Heading::default(),
             _ => Heading::parse(column.heading),
         };
-        heading.pollutant = labels.publisher.pollutant(&column.folded).or(heading.pollutant);
-        let pollutant = text(RowTopic::Pollutant).map(Heading::parse);
+        let file = labels.file;
+        heading.pollutant = file
+            .pollutant(column.heading)
+            .filter(|_| !starts_as_number(column.heading))
+            .or(heading.pollutant);
+        // A publisher's word for "value" names no station.
+        let is_listed =
+            |it: &ValueEntry| matches!(&it.column, ColumnName::Heading(it) if it == column.heading);
+        let is_sole = file.values.len() == 1 && file.columns.pollutant.is_some();
+        if (file.is_built_in || is_sole) && file.values.iter().any(is_listed) {
+            heading.name.clear();
+        }
+        let pollutant = text(RowTopic::Pollutant).map(|text| {
+            Heading::parse(file.pollutant(text).as_ref().map_or(text, Pollutant::as_str))
+        });
         let unit = heading.unit.clone().or_else(|| pollutant.as_ref()?.unit.clone());
         Self {
             column,

@@ -5,6 +5,7 @@ use crate::{
     import::{
         error::{ReadError, Result, column_letters, listed},
         grid::CellGrid,
+        layout_file::{ColumnName, LayoutFile},
         text::{
             number::{is_missing_word, starts_as_number},
             words::{self, Words, fold},
@@ -41,6 +42,11 @@ impl Column<'_> {
     pub(crate) fn mostly(&self, passes: impl Fn(&str) -> bool) -> bool {
         let passed = self.sample.iter().filter(|text| passes(text)).count();
         passed > 0 && passed * 2 >= self.sample.len()
+    }
+
+    /// What a flag takes for it: its heading, or its number if it has none.
+    pub(crate) fn reference(&self) -> String {
+        if self.heading.is_empty() { (self.index + 1).to_string() } else { self.heading.to_owned() }
     }
 
     /// Its heading, or its letters if it has none.
@@ -134,6 +140,43 @@ impl<'a> Columns<'a> {
     pub(crate) fn find(&self, words: Words, fits: impl Fn(&Column<'_>) -> bool) -> Option<usize> {
         let headed = |word| self.free().find(|column| column.folded == word && fits(column));
         words.iter().find_map(headed).map(|column| column.index)
+    }
+
+    /// The columns that are `given` with `flag` or, if none is, those that a layout has `listed`.
+    pub(crate) fn assigned(
+        &self,
+        flag: &str,
+        given: &[String],
+        listed: &[ColumnName],
+        file: &LayoutFile,
+    ) -> Result<Vec<usize>> {
+        let mut found = Vec::new();
+        for name in given {
+            found.extend(self.named(name, flag)?);
+        }
+        for name in listed.iter().filter(|_| given.is_empty()) {
+            found.extend(self.listed(name, file)?.into_iter().filter(|&it| self.is_free(it)));
+        }
+        Ok(found)
+    }
+
+    /// A publisher's layout may list columns that only some of its files have.
+    pub(crate) fn listed(&self, name: &ColumnName, file: &LayoutFile) -> Result<Vec<usize>> {
+        let found = match name {
+            ColumnName::Heading(heading) => self.named(heading, "the layout's column"),
+            ColumnName::Number(number) if (1..=self.all.len()).contains(number) => {
+                Ok(vec![number - 1])
+            }
+            ColumnName::Number(number) => Err(ReadError::NotSelected(format!(
+                "the layout names column {number}, but the columns are 1 to {}",
+                self.all.len()
+            ))),
+        };
+        match found {
+            Err(_) if file.is_built_in => Ok(Vec::new()),
+            Err(ReadError::NotSelected(message)) => Err(ReadError::NoTable(message)),
+            found => found,
+        }
     }
 
     /// The columns that a user's `name` heads, exactly or else loosely, or the one that it numbers.

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::import::text::{
     number::is_number,
-    words::{self, fold},
+    words::{self, Words, fold},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,7 +32,8 @@ struct Companion {
 pub(crate) struct Companions(Vec<Companion>);
 
 impl Companions {
-    pub(crate) fn find(columns: &Columns<'_>, labels: &Labels<'_>) -> Self {
+    /// `declared` are columns of flags, which leave no place for other flags of all the readings.
+    pub(crate) fn find(columns: &Columns<'_>, labels: &Labels<'_>, declared: &[usize]) -> Self {
         // Empty ones count, or their readings would take a neighbour's flags.
         let all = columns.all().iter().filter(|it| it.is_empty() || columns.is_free(it.index));
         let headed = all.filter(|_| labels.names_topic != Some(RowTopic::Station));
@@ -45,19 +46,49 @@ impl Companions {
             !columns.get(it.column).mostly(is_number)
                 || (is_owned && it.role != CompanionKind::Unit)
         };
-        Self(headed.filter_map(companion).filter(is_real).collect())
+        let declare = |&column: &usize| {
+            let Column { heading, folded, .. } = columns.get(column);
+            let found = companion(columns.get(column)).filter(|it| it.role != CompanionKind::Unit);
+            let role = found.as_ref().map_or(CompanionKind::Flag(FlagKind::Status), |it| it.role);
+            let pollutant = Heading::parse(heading).pollutant.map(|it| fold(it.as_str()));
+            let owner = found.and_then(|it| it.owner).into_iter().chain(pollutant);
+            Companion {
+                column,
+                role,
+                owner: owner.into_iter().find(|it| owners.contains(it) && it != folded),
+            }
+        };
+        let mut found = Vec::from_iter(declared.iter().map(declare));
+        let is_loose = |it: &Companion| it.owner.is_none() && it.role != CompanionKind::Unit;
+        let has_loose = found.iter().any(is_loose);
+        let detected = headed.filter(|it| !declared.contains(&it.index)).filter_map(companion);
+        found.extend(detected.filter(|it| is_real(it) && !(has_loose && is_loose(it))));
+        found.sort_by_key(|it| it.column);
+        Self(found)
     }
 
     pub(crate) fn holds(&self, column: usize) -> bool {
         self.0.binary_search_by_key(&column, |it| it.column).is_ok()
     }
 
-    pub(crate) fn attach(&self, channels: &mut [ValueColumn], columns: &Columns<'_>) {
+    /// Returns the companions that belong to some column, whether or not that is read.
+    pub(crate) fn attach(
+        &self,
+        channels: &mut [ValueColumn],
+        columns: &Columns<'_>,
+    ) -> HashSet<usize> {
+        let mut explained = HashSet::new();
         let of =
             |is_unit| self.0.iter().filter(move |it| (it.role == CompanionKind::Unit) == is_unit);
         for companions in [of(true), of(false)] {
             let (owned, loose): (Vec<_>, Vec<_>) = companions.partition(|it| it.owner.is_some());
-            attach_by_position(&loose, channels, columns);
+            if attach_by_position(&loose, channels, columns) && loose.len() > 1 {
+                explained.extend(loose.iter().map(|it| it.column));
+            }
+            let headings: HashSet<_> = columns.all().iter().map(|it| Some(&it.folded)).collect();
+            explained.extend(
+                owned.iter().filter(|it| headings.contains(&it.owner.as_ref())).map(|it| it.column),
+            );
             let by_owner: HashMap<_, _> = owned.iter().map(|it| (it.owner.clone(), *it)).collect();
             for channel in &mut *channels {
                 let heading = Some(columns.get(channel.column).folded.clone());
@@ -66,6 +97,10 @@ impl Companions {
                 found.inspect(|companion| companion.attach(channel));
             }
         }
+        let attached =
+            channels.iter().flat_map(|it| [it.unit_column, it.flag_column.map(|it| it.0)]);
+        explained.extend(attached.flatten());
+        explained
     }
 }
 
@@ -85,6 +120,14 @@ fn role(folded: &str) -> Option<CompanionKind> {
         .or_else(|| FlagKind::of(folded).map(CompanionKind::Flag))
 }
 
+/// What a column that is known to hold flags answers.
+pub(crate) fn flag_kind(column: &Column<'_>) -> FlagKind {
+    match companion(column).map(|it| it.role) {
+        Some(CompanionKind::Flag(kind)) => kind,
+        _ => FlagKind::Status,
+    }
+}
+
 fn companion(column: &Column<'_>) -> Option<Companion> {
     // A data frame numbers repeated headings: "Status.1".
     let bare = column.folded.trim_end_matches(|c: char| c.is_ascii_digit());
@@ -97,13 +140,22 @@ fn companion(column: &Column<'_>) -> Option<Companion> {
     let holds_units =
         || column.mostly(|text| known_unit(text).is_some()).then_some((CompanionKind::Unit, None));
     let (role, owner) = role(bare).map(|role| (role, None)).or_else(holds_units).or_else(owned)?;
+    let is_general = |owner: &String| {
+        Words("instrument sensor device monitor analyser analyzer data").has(owner)
+    };
+    let owner = owner.filter(|owner| !is_general(owner) || role == CompanionKind::Unit);
     Some(Companion { column: column.index, role, owner })
 }
 
 /// A companion that stands apart from the readings serves them all. Among them, each serves the
-/// column before it, or the one after it in a table that begins with a companion.
-fn attach_by_position(loose: &[&Companion], channels: &mut [ValueColumn], columns: &Columns<'_>) {
-    let (Some(first), Some(last)) = (channels.first(), channels.last()) else { return };
+/// column before it, or the one after it in a table that begins with a companion. Tells
+/// whether they are paired so.
+fn attach_by_position(
+    loose: &[&Companion],
+    channels: &mut [ValueColumn],
+    columns: &Columns<'_>,
+) -> bool {
+    let (Some(first), Some(last)) = (channels.first(), channels.last()) else { return false };
     let (first, last) = (first.column, last.column);
     let is_repeated = |it: &&Companion| {
         let heading =
@@ -117,7 +169,7 @@ fn attach_by_position(loose: &[&Companion], channels: &mut [ValueColumn], column
         let clearest =
             loose.iter().min_by_key(|it| it.role == CompanionKind::Flag(FlagKind::Status));
         clearest.inspect(|it| channels.iter_mut().for_each(|channel| it.attach(channel)));
-        return;
+        return false;
     }
     let leads = loose.last().is_some_and(|it| it.column < last) && loose[0].column < first;
     for channel in channels {
@@ -134,4 +186,5 @@ fn attach_by_position(loose: &[&Companion], channels: &mut [ValueColumn], column
             .filter(is_beside)
             .inspect(|it| it.attach(channel));
     }
+    true
 }

@@ -9,6 +9,7 @@ use crate::{
     import::{
         error::{CellPos, ReadError, Result, counted, listed},
         grid::{CellGrid, CellType, GridRow},
+        layout_file::LayoutFile,
         options::ReadOptions,
         source::delimited::{self, SEPARATORS},
         text::{
@@ -126,9 +127,14 @@ impl FeedHeader {
     /// for an empty one.
     pub(crate) fn sample(&self, line: &str, options: &ReadOptions) -> Result<Option<CellGrid>> {
         let Some(grid) = self.table(line, Timestamp::now)? else { return Ok(None) };
-        let header = Header::find(&grid, options).map_err(|_| self.no_time(grid.row(1)))?;
-        let companions =
-            Companions::find(&Columns::survey(&grid, header), &Labels::read(&grid, header));
+        let file = LayoutFile::default();
+        let header =
+            Header::locate(&grid, &file, options).map_err(|_| self.no_time(grid.row(1)))?;
+        let companions = Companions::find(
+            &Columns::survey(&grid, header),
+            &Labels::read(&grid, header, &file),
+            &[],
+        );
         let filled = (0..grid.width()).map(|column| {
             let (heading, text) = (grid.row(0).text(column), grid.row(1).text(column));
             let is_missing = text.is_empty()

@@ -2,16 +2,17 @@
 
 use super::heading::known_unit;
 use crate::import::{
-    publisher::Publisher,
+    layout_file::LayoutFile,
+    options::ReadOptions,
     text::{
-        number::plain_characters,
+        number::{is_missing_word, plain_characters},
         words::{self, Words, fold},
     },
 };
 
 const VALID: Words = Words(
     "valid validated v verified ratified r provisional p ok good pass passed approved final
-     preliminary raw normal unverified notverified wazny wazna poprawny zweryfikowany none na",
+     preliminary raw normal unverified notverified wazny wazna poprawny zweryfikowany none na sampling measuring",
 );
 const INVALID: Words = Words(
     "invalid inv i notvalid missing nodata bad rejected reject error err fault faulty fail failed
@@ -44,6 +45,8 @@ impl FlagKind {
 pub(crate) enum Validity {
     Valid,
     Invalid,
+    /// Valid, unless its column has marks for that.
+    Blank,
     Unknown,
 }
 
@@ -55,11 +58,21 @@ pub(crate) fn split(text: &str) -> (&str, Option<&str>) {
     }
 }
 
+pub(crate) fn is_valid_word(text: &str) -> bool {
+    VALID.has(&fold(text))
+}
+
+/// "Zero calibration" does, but not "bad" or "I", which could be anything.
+pub(crate) fn tells_of_a_fault(text: &str) -> bool {
+    words::split(text).any(|word| word.len() > 4 && INVALID.has(&word))
+}
+
+/// The flags come first, then the layout, and then what such words usually mean.
 pub(crate) fn judge(
     text: &str,
     question: FlagKind,
-    publisher: &Publisher,
-    invalid: &[String],
+    file: &LayoutFile,
+    options: &ReadOptions,
 ) -> Validity {
     let whole = fold(text);
     let (flag, unit) = if INVALID.has(&whole) { (text, None) } else { split(text) };
@@ -70,14 +83,26 @@ pub(crate) fn judge(
         .map(|number| number > 0.0)
         .or(YES.has(&folded).then_some(true))
         .or(NO.has(&folded).then_some(false));
-    if invalid.iter().any(|it| it.eq_ignore_ascii_case(flag) || it.eq_ignore_ascii_case(text)) {
-        return Validity::Invalid;
+    let names = |name: &String| {
+        name.eq_ignore_ascii_case(flag)
+            || name.eq_ignore_ascii_case(text)
+            || flag.strip_suffix(".0") == Some(name)
+    };
+    let declared = [
+        (&options.invalid_flags, Validity::Invalid),
+        (&options.valid_flags, Validity::Valid),
+        (&file.invalid_flags, Validity::Invalid),
+        (&file.valid_flags, Validity::Valid),
+    ];
+    if let Some((_, validity)) = declared.iter().find(|(list, _)| list.iter().any(names)) {
+        return *validity;
     }
     match (question, answer) {
         (FlagKind::IsValid, Some(true)) | (FlagKind::IsInvalid, Some(false)) => Validity::Valid,
         (FlagKind::IsValid, Some(false)) | (FlagKind::IsInvalid, Some(true)) => Validity::Invalid,
         _ if INVALID.has(&folded) => Validity::Invalid,
-        _ if text.is_empty() || VALID.has(&folded) || publisher.valid_flags.has(&folded) => {
+        (FlagKind::IsValid, _) if text.is_empty() || is_missing_word(text) => Validity::Blank,
+        _ if text.is_empty() || VALID.has(&folded) || text.eq_ignore_ascii_case("nan") => {
             Validity::Valid
         }
         // "Not verified", in a UK-AIR file that has lost its title.

@@ -5,6 +5,7 @@ use crate::{
     import::{
         error::{ReadError, Result, listed},
         grid::{CellGrid, GridRow},
+        layout_file::{ColumnName, LayoutFile},
         limits::HEADER_ROWS,
         options::ReadOptions,
         text::{
@@ -29,11 +30,64 @@ pub(crate) struct Header {
 }
 
 impl Header {
-    pub(crate) fn find(grid: &CellGrid, options: &ReadOptions) -> Result<Self> {
-        let named = options.time_columns.first().map(|it| fold(it));
-        let search = HeaderSearch { grid, named, names_parts: options.time_columns.len() >= 3 };
+    /// Where a layout says, or else where it is found.
+    pub(crate) fn locate(
+        grid: &CellGrid,
+        file: &LayoutFile,
+        options: &ReadOptions,
+    ) -> Result<Self> {
+        let given = Vec::from_iter(options.time_columns.iter().cloned().map(ColumnName::Heading));
+        let time = if given.is_empty() { &file.columns.time } else { &given };
+        let found = Self::find(grid, time);
+        let row_at = |line: u32, key: &str| {
+            let at = grid.rows(0..grid.height()).position(|row| row.line >= line);
+            at.ok_or_else(|| {
+                ReadError::NoTable(format!("it ends before the layout's {key} {line}"))
+            })
+        };
+        let first_data = file.first_line.map(|line| row_at(line, "first_line")).transpose()?;
+        let names = match file.header_line {
+            None => {
+                return found
+                    .map(|it| Self { first_data: first_data.unwrap_or(it.first_data), ..it })
+                    .and_then(Self::checked);
+            }
+            Some(0) => None,
+            Some(line) => Some(row_at(line, "header_line")?),
+        };
+        let anchor = match (time.first(), names) {
+            (Some(ColumnName::Number(number)), _) => number.checked_sub(1),
+            (Some(ColumnName::Heading(name)), Some(names)) => {
+                grid.row(names).cells().find(|it| it.text == name).map(|it| it.column)
+            }
+            _ => None,
+        };
+        let below = names.map_or(0, |names| names + 1);
+        let first_data =
+            first_data.unwrap_or(found.as_ref().map_or(below, |it| it.first_data.max(below)));
+        if first_data >= grid.height() {
+            return Err(ReadError::NoTable("it has no rows of data below its header".to_owned()));
+        }
+        Self { anchor: anchor.map_or_else(|| found.map(|it| it.anchor), Ok)?, names, first_data }
+            .checked()
+    }
+
+    fn checked(self) -> Result<Self> {
+        if self.names.is_some_and(|names| names >= self.first_data) {
+            return Err(ReadError::refused("the layout's first_line must be below the header"));
+        }
+        Ok(self)
+    }
+
+    /// `time` are the columns that are named as the time's.
+    pub(crate) fn find(grid: &CellGrid, time: &[ColumnName]) -> Result<Self> {
+        let named = match time.first() {
+            Some(ColumnName::Heading(name)) => Some(fold(name)),
+            _ => None,
+        };
+        let search = HeaderSearch { grid, named, names_parts: time.len() >= 3 };
         let found = search.by_heading().or_else(|| search.by_content());
-        let (anchor, first_valued) = found.ok_or_else(|| no_times(grid))?;
+        let (anchor, first_valued) = found.ok_or_else(|| no_times(&search))?;
         let is_names = |&index: &usize| {
             let row = grid.row(index);
             let is_units = topic::topic(row, anchor) == Some(RowTopic::Unit);
@@ -151,26 +205,35 @@ fn names_without_time(grid: &CellGrid, anchor: usize, first_data: usize) -> Opti
         .or_else(|| candidates.clone().next_back())
 }
 
-fn no_times(grid: &CellGrid) -> ReadError {
+fn no_times(search: &HeaderSearch<'_>) -> ReadError {
+    let grid = search.grid;
     let widest = grid.rows(0..LOOK_AHEAD).collect::<Vec<_>>();
     let Some(row) = widest.into_iter().rev().max_by_key(|row| row.cells().len()) else {
         return ReadError::NoTable("it is empty".to_owned());
     };
     let headings = listed(row.cells().map(|cell| cell.text));
-    let timed = row.cells().find(|cell| TimeHeading::parse(cell.text).is_some());
+    let named = row.cells().find(|cell| search.named.as_ref() == Some(&fold(cell.text)));
+    let timed = named.or_else(|| row.cells().find(|cell| TimeHeading::parse(cell.text).is_some()));
+    let or_else = match named {
+        Some(_) => "",
+        None => ", or if the time is in another column, name it with --time-column",
+    };
     let below = grid.rows(0..2 * LOOK_AHEAD).find(|it| it.line > row.line);
     ReadError::NoTable(match (timed, below) {
         (Some(_), None) => format!("it has no rows of data below the headings {headings}"),
         (Some(heading), Some(below)) => format!(
-            "expected dates such as 2024-03-01 under {}, found {} on line {}; if the time is in \
-             another column, name it with --time-column",
+            "expected dates such as 2024-03-01 under {}, found {} on line {}; give their format \
+             with --time-format{or_else}",
             quoted(heading.text),
             quoted(below.text(heading.column)),
             below.line
         ),
+        (None, _) if search.named.is_some() => {
+            format!("the column of the time that was named is not among {headings}")
+        }
         (None, _) => format!(
             "found no column of dates with readings beside it among {headings}; \
-             name it with --time-column"
+             name it with --time-column, or give the format of its dates with --time-format"
         ),
     })
 }

@@ -6,7 +6,7 @@ use crate::{
     import::{
         text::{
             number::{is_missing_word, plain_characters},
-            words::{Words, fold, normalize, shortened},
+            words::{self, Words, fold, normalize, shortened, split},
         },
         time::step,
     },
@@ -23,7 +23,17 @@ const FILLER: Words = Words(
 const DERIVED: Words = Words(
     "volatile nonvolatile aqi index indeks caqi category max maximum min minimum std stdev sd
      count number ratio percent capture coverage uncertainty error limit rolling running nowcast 8h
-     8hr lead pb arsenic as cadmium cd nickel ni bap pyrene piren olow arsen kadm nikiel",
+     8hr lead pb arsenic as cadmium cd nickel ni bap pyrene piren olow arsen kadm nikiel stddev
+     stdv stderr deviation sigma variance iqr unc percentile p05 p25 p75 p90 p95 p98 p99 pct counts
+     cnt num nb cm3 m2 dl coarse noy noz eth ethyl daqi eaqi aqhi subindex forecast predicted
+     moving gleitend",
+);
+/// Words that could also be in a station's name, and so mean something else only by themselves.
+const OTHER_QUANTITIES: Words = Words(
+    "median peak highest lowest high low range sulfate sulphate so4 nitrate no3 ammonium nh4 organic
+     elemental black carbon bc ebc oc ec soot chloride sodium potassium calcium magnesium iron zinc
+     mercury toluene xylene formaldehyde hcho methane ch4 nmhc thc voc vocs tvoc tsp ufp pnc radon
+     pollen noise temperature humidity pressure",
 );
 /// The longest name of a pollutant or a unit has this many words.
 const LONGEST_NAME: usize = 5;
@@ -58,7 +68,7 @@ impl Heading {
         let Some((pollutant, found)) = find_pollutant(name, &words).or(gas) else { return heading };
         let (before, after) = (&name[..found.start], &name[found.end..]);
         let after = without_synonym(after, &pollutant);
-        if is_derived(before, after) {
+        if is_derived(before, after) || is_size_range(&pollutant, after) {
             heading.is_derived = true;
             heading.maximum_of = fold(name).contains("max").then_some(pollutant);
             return heading;
@@ -71,6 +81,20 @@ impl Heading {
     /// A known pollutant and nothing else.
     pub(crate) fn is_plain(&self) -> bool {
         self.pollutant.is_some() && self.before.is_none() && self.after.is_none()
+    }
+
+    /// Whether it surely names something that is no known pollutant.
+    pub(crate) fn is_other_quantity(&self) -> bool {
+        self.is_derived || is_other_quantity(&self.name) || words::WEATHER.has(&fold(&self.name))
+    }
+
+    /// Whether something beside its pollutant could make it another quantity. A method or a running
+    /// number does not.
+    pub(crate) fn is_qualified(&self) -> bool {
+        let is_number = |word: &str| word.parse::<u8>().is_ok() && !self.name.contains('-');
+        let is_harmless =
+            |text: &String| split(text).all(|it| words::METHOD.has(&it) || is_number(&it));
+        self.pollutant.is_some() && !self.before.iter().chain(&self.after).all(is_harmless)
     }
 
     /// The known pollutant, or else whatever the text calls the quantity.
@@ -106,8 +130,18 @@ fn split_unit(text: &str) -> (&str, Option<Unit>) {
 /// A unit of concentration, which may be followed by conditions: "ug/m3 LC", "ug m-3 as NO2".
 pub(crate) fn known_unit(text: &str) -> Option<Unit> {
     let text = text.trim_start_matches(['(', '[']);
+    if is_of_an_element(text) {
+        return None;
+    }
     let ends = text.match_indices([' ', '(', ')', ']']).map(|(at, _)| at).take(LONGEST_NAME);
     ends.chain([text.len()]).find_map(|end| Unit::known(&text[..end]))
+}
+
+/// "µg N/m³" and "ug/m3 as S" weigh one element of a compound.
+fn is_of_an_element(unit: &str) -> bool {
+    let is_element =
+        |word: &str| ["N", "S", "µgN", "μgN", "ugN", "mgN", "µgS", "ugS"].contains(&word);
+    unit.contains('g') && unit.split(|c: char| !c.is_alphanumeric()).any(is_element)
 }
 
 /// What a cell that is known to hold a unit says.
@@ -162,7 +196,33 @@ fn is_derived(before: &str, after: &str) -> bool {
     let is_within =
         [" in ", " w ", " w pyle ", " w pyle zawieszonym "].iter().any(|it| before.ends_with(it));
     let names_another = find_pollutant(after, &word_ranges(after)).is_some();
-    is_attached || is_within || names_another || has_derived_word(before) || has_derived_word(after)
+    let has_other_unit = ["#/", "(#", "%", ">"].iter().any(|sign| after.contains(sign))
+        || after.split_once(['(', '[']).is_some_and(|it| is_of_an_element(it.1));
+    let is_other = |text: &str| has_derived_word(text) || is_other_quantity(text);
+    is_attached
+        || is_within
+        || names_another
+        || has_other_unit
+        || is_other(before)
+        || is_other(after)
+}
+
+/// A statistic such as "Max", or a substance such as "Black carbon", and nothing else.
+pub(crate) fn is_other_quantity(text: &str) -> bool {
+    let mut words = split(text).filter(|word| !FILLER.has(word)).peekable();
+    words.peek().is_some() && words.all(|word| DERIVED.has(&word) || OTHER_QUANTITIES.has(&word))
+}
+
+/// "PM10-2.5" is the dust between two sizes.
+fn is_size_range(pollutant: &Pollutant, after: &str) -> bool {
+    let rest = after.trim_start_matches([' ', '-', '_']).trim_start_matches("to").trim_start();
+    let is_fine = ["2.5", "2,5", "2_5", "2p5"].iter().any(|size| rest.starts_with(size));
+    let is_coarse = pollutant.as_str() == "PM2.5"
+        && !after.starts_with('_')
+        && split(rest).next().is_some_and(|it| it == "10")
+        && after.contains(['-', 't'])
+        && !rest.contains("min");
+    pollutant.is_particulate() && (is_fine || is_coarse)
 }
 
 /// `text` without the filler at its ends, unless that is all of it.

@@ -1,7 +1,5 @@
 //! What the title and the other header rows say about each column.
 
-use std::collections::HashSet;
-
 use super::{
     header::Header,
     heading::meaningful,
@@ -10,8 +8,8 @@ use super::{
 use crate::{
     import::{
         grid::{CellGrid, GridRow},
-        publisher::Publisher,
-        text::words::fold,
+        layout_file::LayoutFile,
+        text::{number::is_number, words::fold},
         time::heading::offset_in,
     },
     model::Stamps,
@@ -39,26 +37,34 @@ impl<'a> LabelRow<'a> {
 pub(crate) struct Labels<'a> {
     /// The nearest to the data comes first.
     bands: Vec<LabelRow<'a>>,
+    /// The header row below the names.
+    below: Option<GridRow<'a>>,
     /// The label of the row of names, if it has one in place of a heading for the time.
     pub(crate) names_topic: Option<RowTopic>,
-    pub(crate) publisher: &'static Publisher,
+    pub(crate) file: &'a LayoutFile,
     /// From a title such as "All data GMT hour ending".
     pub(crate) stamps: Option<Stamps>,
     pub(crate) offset: Option<i32>,
 }
 
 impl<'a> Labels<'a> {
-    pub(crate) fn read(grid: &'a CellGrid, header: Header) -> Self {
+    pub(crate) fn read(grid: &'a CellGrid, header: Header, file: &'a LayoutFile) -> Self {
         let rows = grid.rows(0..header.first_data);
         let names = header.names.map(|index| grid.row(index));
-        let others = rows.clone().filter(|row| names.is_none_or(|names| names.line != row.line));
+        let others = rows.filter(|row| names.is_none_or(|names| names.line != row.line));
         let mut bands: Vec<_> = others.clone().filter_map(|row| band(row, header, names)).collect();
+        for band in bands.iter_mut().filter(|band| band.topic.is_none()) {
+            let has_code =
+                band.texts.iter().any(|it| !is_number(it.1) && file.pollutant(it.1).is_some());
+            band.topic = has_code.then_some(RowTopic::Pollutant);
+        }
         bands.reverse();
         let titles = others.flat_map(GridRow::cells).map(|cell| cell.text);
         Self {
             bands,
+            below: header.names.and_then(|names| grid.rows(names + 1..header.first_data).next()),
             names_topic: names.and_then(|names| label(names.text(header.anchor))),
-            publisher: recognise(rows, header.anchor),
+            file,
             stamps: titles.clone().find_map(stamps_in),
             offset: titles.filter(|text| is_about_the_clock(text)).find_map(offset_in),
         }
@@ -67,6 +73,10 @@ impl<'a> Labels<'a> {
     /// What the header says of `topic` for one column.
     pub(crate) fn text(&self, topic: RowTopic, column: usize) -> Option<&'a str> {
         self.bands.iter().filter(|band| band.topic == Some(topic)).find_map(|band| band.at(column))
+    }
+
+    pub(crate) fn subheading(&self, column: usize) -> Option<&'a str> {
+        Some(self.below?.cell(column)?.text)
     }
 
     /// The name that stands over a group of columns. Unless one is `needed` to tell columns apart,
@@ -101,15 +111,6 @@ fn band<'a>(row: GridRow<'a>, header: Header, names: Option<GridRow<'_>>) -> Opt
     let is_far = names.is_some_and(|names| row.line + 5 < names.line);
     let has_unknown_label = is_far || first.column == 0 || row.cell(label_column).is_some();
     (!texts.is_empty()).then_some(LabelRow { topic, texts, spreads, has_unknown_label })
-}
-
-fn recognise<'a>(rows: impl Iterator<Item = GridRow<'a>>, anchor: usize) -> &'static Publisher {
-    let mut shown = HashSet::new();
-    for row in rows {
-        shown.insert(format!("label:{}", fold(row.text(anchor))));
-        shown.extend(row.cells().map(|cell| fold(cell.text)));
-    }
-    Publisher::recognise(|word| shown.contains(word))
 }
 
 fn stamps_in(title: &str) -> Option<Stamps> {

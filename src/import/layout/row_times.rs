@@ -1,14 +1,17 @@
 //! Reads the time of each row of data, and tells footers from rows with a bad time.
 
+use foldhash::HashMap;
+
 use super::{
-    header::Header,
-    time_columns::{DateColumns, DateTimeColumns, TimeColumns},
+    Layout,
+    sections::Interruption,
+    time_columns::{DateColumns, DateTimeColumns},
 };
 use crate::{
     import::{
-        error::{CellPos, Diagnostics, ReadError, Result},
+        error::{CellPos, Diagnostics, Result},
         grid::{CellGrid, CellType, GridRow},
-        options::DateOrder,
+        options::{DateOrder, ReadOptions},
         text::{
             number::{is_number, starts_as_number, whole_number},
             words::{self, fold},
@@ -35,71 +38,154 @@ struct DateTimeReader {
     moment: DateTimeColumns,
     order: DetectedOrder,
     scale: TimeOfDayScale,
+    /// Its cells are such as `2024-03-01 07:00-08:00`.
+    has_spans: bool,
+    /// Only the cells that `--time-format` has made dates are dates.
+    has_format: bool,
+    epoch_days: i64,
 }
 
-/// Reads the times of one table.
+/// Reads the times of one table. A [scan](Self::scan) keeps none of them, since they would take more
+/// memory than the file. Those of each series are [read](Self::read) again in their turn.
 pub(crate) struct TimeReader<'a> {
     grid: &'a CellGrid,
-    header: Header,
+    layout: &'a Layout<'a>,
     stamp: DateTimeReader,
     universal: Option<DateTimeReader>,
     end: Option<DateTimeReader>,
+    /// The rows that have their date from a row above.
+    carried: HashMap<u32, LocalStamp>,
+    pub(crate) survey: TimeSurvey,
+}
+
+/// What all the stamps of a table show.
+#[derive(Default)]
+pub(crate) struct TimeSurvey {
+    pub(crate) rows: usize,
+    /// The earliest and the latest local time.
+    pub(crate) extent: Option<(i64, i64)>,
+    pub(crate) has_24_00: bool,
+    is_off_the_hour: bool,
+    /// The first rows, whose step stands for that of a series with too few.
+    pub(crate) first: Vec<RowTime>,
+}
+
+impl TimeSurvey {
+    fn add(&mut self, time: RowTime) {
+        const FIRST_ROWS: usize = 50_000;
+        let local = time.stamp.local();
+        self.rows += 1;
+        self.extent =
+            Some(self.extent.map_or((local, local), |it| (it.0.min(local), it.1.max(local))));
+        self.has_24_00 |= time.stamp.is_24_00();
+        self.is_off_the_hour |= drift(&time).abs() >= MINUTE;
+        self.first.extend((self.rows <= FIRST_ROWS).then_some(time));
+    }
 }
 
 impl<'a> TimeReader<'a> {
     pub(crate) fn new(
         grid: &'a CellGrid,
-        header: Header,
-        columns: &TimeColumns,
-        declared: Option<DateOrder>,
-        usual: Option<DateOrder>,
+        layout: &'a Layout<'a>,
+        options: &ReadOptions,
     ) -> Result<Self> {
-        let rows = grid.rows(header.first_data..grid.height());
+        let (rows, usual) =
+            (grid.rows(layout.header.first_data..grid.height()), layout.file.date_order);
         let reader = |moment: DateTimeColumns, declared| {
             let order = date_order::decide(rows.clone(), moment.date_column(), declared, usual)?;
             let scale =
                 moment.clock.map_or(TimeOfDayScale::Hours, |column| scale(rows.clone(), column));
-            Ok(DateTimeReader { moment, order, scale })
+            let sample = layout.columns.get(moment.date_column()).sample.iter();
+            let spans = sample.clone().filter_map(|text| stamp::parse_dated_span(text)?.clock);
+            // One offset looks like the end of a span for an hour a day.
+            let has_spans = spans.clone().count() * 2 > sample.len()
+                && spans
+                    .clone()
+                    .any(|it| spans.clone().any(|other| other.nanos / HOUR != it.nanos / HOUR));
+            let (has_format, epoch_days) = (options.time_format.is_some(), grid.epoch_days);
+            Ok(DateTimeReader { moment, order, scale, has_spans, has_format, epoch_days })
         };
+        let (columns, declared) = (&layout.time, options.date_order);
         let stamp = reader(columns.stamp, declared)?;
         let same = stamp.order.matters.then_some(stamp.order.of_text).or(declared);
         let universal = columns.universal.map(|moment| reader(moment, same)).transpose()?;
         let end = columns.end.map(|moment| reader(moment, same)).transpose()?;
-        Ok(Self { grid, header, stamp, universal, end })
+        let (carried, survey) = Default::default();
+        Ok(Self { grid, layout, stamp, universal, end, carried, survey })
     }
 
     pub(crate) fn date_order(&self) -> Option<DateOrder> {
         self.stamp.order.matters.then_some(self.stamp.order.of_text)
     }
 
-    /// `is_value` tells the columns of readings.
-    pub(crate) fn read(
-        &self,
-        is_value: impl Fn(usize) -> bool,
+    /// Gives `sink` each row that has a time, and judges the others.
+    pub(crate) fn scan(
+        &mut self,
         remarks: &mut Diagnostics<'_>,
-    ) -> Result<Vec<RowTime>> {
-        let mut times: Vec<RowTime> = Vec::new();
-        let mut untimed = Vec::new();
-        for index in self.header.first_data..self.grid.height() {
-            let row = self.grid.row(index);
-            match self.stamp.read(row, times.last().map(|last| last.stamp)) {
-                Ok(stamp) => times.push(self.complete(index, stamp)),
-                Err(column) => untimed.push((index, column)),
+        mut sink: impl FnMut(GridRow<'a>, RowTime, &mut Diagnostics<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let (grid, layout) = (self.grid, self.layout);
+        let (mut last, mut untimed, mut interruptions) = (None::<RowTime>, Vec::new(), Vec::new());
+        for index in layout.header.first_data..grid.height() {
+            let row = grid.row(index);
+            let time = match self.stamp.read(row, last.map(|last| last.stamp)) {
+                Ok(stamp) => {
+                    if self.stamp.moment.clock.is_some()
+                        && row.cell(self.stamp.moment.date_column()).is_none()
+                    {
+                        self.carried.insert(index as u32, stamp);
+                    }
+                    self.complete(index, stamp)
+                }
+                Err(column) => {
+                    untimed.push((index, column));
+                    continue;
+                }
+            };
+            if let Some(last) = last.filter(|last| last.row as usize + 1 < index) {
+                let (first, before) = (self.survey.first[0].stamp.local(), last.stamp.local());
+                let is_restart =
+                    time.stamp.local().cmp(&before) != before.cmp(&first) && before != first;
+                interruptions.push(Interruption { rows: last.row as usize + 1..index, is_restart });
             }
+            self.survey.add(time);
+            sink(row, time, remarks)?;
+            last = Some(time);
         }
-        for (index, column) in untimed {
-            let row = self.grid.row(index);
-            let is_below = times.last().is_some_and(|last| (last.row as usize) < index);
-            self.check_is_no_other_table(row)?;
-            if row.cells().any(|cell| is_value(cell.column) && is_number(cell.text)) {
-                judge_untimed(row, column, is_below, remarks)?;
-            }
+        let end = last.map_or(grid.height(), |last| last.row as usize + 1);
+        let has_reading = |row: GridRow<'_>| {
+            row.cells().any(|it| layout.is_channel(it.column) && is_number(it.text))
+        };
+        untimed.iter().try_for_each(|it| layout.check_is_same_header(grid, grid.row(it.0)))?;
+        interruptions.retain(|it| {
+            !grid
+                .rows(it.rows.clone())
+                .any(|row| has_reading(row) && starts_as_number(row.text(layout.header.anchor)))
+        });
+        layout.check_titles(grid, end, &interruptions)?;
+        for (index, column) in untimed.into_iter().filter(|it| has_reading(grid.row(it.0))) {
+            judge_untimed(grid.row(index), column, index >= end, remarks)?;
         }
-        mend_drift(&mut times);
+        if !self.survey.is_off_the_hour {
+            mend_drift(&mut self.survey.first);
+        }
+        Ok(())
+    }
+
+    /// The times of rows that the scan gave.
+    pub(crate) fn read(&self, rows: &[u32], remarks: &mut Diagnostics<'_>) -> Vec<RowTime> {
+        let time = |row: &u32| match self.carried.get(row) {
+            Some(&stamp) => self.complete(*row as usize, stamp),
+            None => self.read_row(*row as usize).expect("the scan has read it"),
+        };
+        let mut times = Vec::from_iter(rows.iter().map(time));
+        if !self.survey.is_off_the_hour {
+            mend_drift(&mut times);
+        }
         if mend_wrapped_midnights(&mut times) {
             remarks.warn("each 00:00 follows 23:00 of the same date, so it is read as 24:00");
         }
-        Ok(times)
+        times
     }
 
     /// One row by itself. The error is the column at fault.
@@ -108,9 +194,8 @@ impl<'a> TimeReader<'a> {
     }
 
     fn complete(&self, index: usize, mut stamp: LocalStamp) -> RowTime {
-        let other = |reader: &Option<DateTimeReader>| {
-            reader.as_ref()?.read(self.grid.row(index), None).ok()
-        };
+        let row = self.grid.row(index);
+        let other = |reader: &Option<DateTimeReader>| reader.as_ref()?.read(row, None).ok();
         let duration =
             other(&self.end).map(|end| end.universal().saturating_sub(stamp.universal()));
         let ahead = other(&self.universal).map(|utc| stamp.local().saturating_sub(utc.local()));
@@ -119,30 +204,8 @@ impl<'a> TimeReader<'a> {
         {
             stamp.set_offset((ahead / SECOND) as i32);
         }
+        self.layout.keys.offset(row, self.layout.file).inspect(|&offset| stamp.set_offset(offset));
         RowTime { row: index as u32, stamp, duration: duration.filter(|&nanos| nanos > 0) }
-    }
-
-    /// Files that were joined end to end repeat their header, which is fine while it stays the
-    /// same.
-    fn check_is_no_other_table(&self, row: GridRow<'_>) -> Result<()> {
-        let anchor = self.header.anchor;
-        let Some(names) = self.header.names.map(|index| self.grid.row(index)) else {
-            return Ok(());
-        };
-        let is_header = row.cells().len() > 1
-            && row.cell(anchor).is_some_and(|it| it.text.eq_ignore_ascii_case(names.text(anchor)));
-        let differs = row.cells().find(|it| !it.text.eq_ignore_ascii_case(names.text(it.column)));
-        match differs.filter(|_| is_header) {
-            None => Ok(()),
-            Some(cell) => {
-                let (new, old) = (quoted(cell.text), quoted(names.text(cell.column)));
-                let message = format!(
-                    "another table begins here, with {new} in place of {old}; \
-                     give each its own file"
-                );
-                Err(ReadError::at(row.place(cell.column), message))
-            }
-        }
     }
 }
 
@@ -154,7 +217,12 @@ fn judge_untimed(
     remarks: &mut Diagnostics<'_>,
 ) -> Result<()> {
     let (text, place): (&str, CellPos) = (row.text(column), row.place(column));
-    let mut labels = text.split(' ').chain(row.cells().map(|cell| cell.text));
+    // Beside something like a time, "mean" is rather a row's statistic.
+    let others = row
+        .cells()
+        .map(|cell| cell.text)
+        .filter(|_| !starts_as_number(text) || whole_number(text).is_some());
+    let mut labels = text.split(' ').chain(others);
     if labels.any(|label| words::SUMMARY.has(&fold(label))) {
         return Ok(());
     }
@@ -219,8 +287,16 @@ impl DateTimeReader {
 
     fn written_date(&self, row: GridRow<'_>, column: usize) -> Option<LocalStamp> {
         let cell = row.cell(column)?;
-        let written = stamp::parse(cell.text).or_else(|| stamp::parse_numeric(cell.text))?;
+        let cell = Some(cell).filter(|cell| !self.has_format || cell.kind == CellType::Date)?;
+        let spelled = if self.has_spans { stamp::parse_dated_span } else { stamp::parse };
+        let written = spelled(cell.text).or_else(|| stamp::parse_numeric(cell.text))?;
         let mut midnight = written.date.midnight(self.order.of_text)?;
+        if self.epoch_days != 0
+            && cell.text.split(['.', ',']).next()?.len() == 5
+            && is_number(cell.text)
+        {
+            midnight += self.epoch_days * DAY;
+        }
         if self.order.typed_are_swapped && cell.kind == CellType::Date {
             midnight = date_order::swapped(midnight)?;
         }
@@ -259,10 +335,14 @@ fn written_clock(text: &str) -> Option<TimeOfDay> {
     clock.or_else(|| shown().map(|_| TimeOfDay { nanos: DAY, offset: None }))
 }
 
+/// From the nearest whole hour.
+fn drift(time: &RowTime) -> i64 {
+    (time.stamp.local() + HOUR / 2).rem_euclid(HOUR) - HOUR / 2
+}
+
 /// Filling a spreadsheet's column down adds some milliseconds to each hour, and most of a minute to
 /// a year of them. Stamps that all lie so near to whole hours mean those hours.
 pub(crate) fn mend_drift(times: &mut [RowTime]) {
-    let drift = |time: &RowTime| (time.stamp.local() + HOUR / 2).rem_euclid(HOUR) - HOUR / 2;
     let hour = |time: &RowTime| time.stamp.local() - drift(time);
     // Where every stamp is hh:59:59, each closes its hour on purpose.
     let is_drift = times.iter().all(|time| drift(time).abs() < MINUTE)

@@ -7,6 +7,7 @@ use super::{
 use crate::{
     import::{
         error::{ReadError, Result, listed},
+        layout_file::{ColumnName, LayoutFile},
         options::ReadOptions,
         text::{
             number::{is_number, whole_number},
@@ -73,15 +74,25 @@ impl TimeColumns {
     pub(crate) fn take(
         columns: &mut Columns<'_>,
         anchor: usize,
+        file: &LayoutFile,
         options: &ReadOptions,
     ) -> Result<Self> {
-        let mut named = Vec::new();
-        for name in &options.time_columns {
-            named.extend(columns.named(name, "--time-column")?);
-        }
+        let named =
+            columns.assigned("--time-column", &options.time_columns, &file.columns.time, file)?;
+        let listed = |names: &[ColumnName]| {
+            let named = columns.assigned("", &[], names, file)?;
+            let mut all = moments(columns, &named, anchor).into_iter();
+            match all.find(|it| named.contains(&it.date_column())) {
+                None if !named.is_empty() => Err(no_moment(columns, &named)),
+                found => Ok(found.filter(|_| options.time_columns.is_empty())),
+            }
+        };
+        let (end, universal) = (listed(&file.columns.end)?, listed(&file.columns.utc)?);
         let mut moments = moments(columns, &named, anchor);
         moments.sort_by_key(|moment| rank(moment, columns, &named));
-        let stamp = *moments.first().ok_or_else(|| no_moment(columns, &named))?;
+        let is_named =
+            |it: &&DateTimeColumns| named.is_empty() || named.contains(&it.date_column());
+        let stamp = *moments.first().filter(is_named).ok_or_else(|| no_moment(columns, &named))?;
         let others = moments[1..].iter().filter(|_| named.is_empty());
         let is_start = stamp.heading.edge == Some(Stamps::Start);
         let is_its_end = |it: &&DateTimeColumns| {
@@ -94,8 +105,8 @@ impl TimeColumns {
         };
         let found = Self {
             stamp,
-            universal: others.clone().find(is_its_twin).copied(),
-            end: others.clone().find(is_its_end).copied(),
+            universal: universal.or(others.clone().find(is_its_twin).copied()),
+            end: end.or(others.clone().find(is_its_end).copied()),
         };
         let parts =
             [words::YEAR, words::MONTH, words::DAY, words::HOUR, words::MINUTE, words::SECOND];
@@ -115,9 +126,11 @@ impl TimeColumns {
 fn no_moment(columns: &Columns<'_>, named: &[usize]) -> ReadError {
     let shown = columns.free().filter(|it| named.is_empty() || named.contains(&it.index));
     let headings = listed(shown.map(|column| column.heading));
-    ReadError::NoTable(format!(
-        "found no whole dates under {headings}; name their column with --time-column"
-    ))
+    let advice = match named {
+        [] => "name their column with --time-column",
+        _ => "give their format with --time-format, or name the columns of year, month and day",
+    };
+    ReadError::NoTable(format!("found no whole dates under {headings}; {advice}"))
 }
 
 /// Lower is better. A local clock is preferred, since days follow it.
@@ -173,7 +186,9 @@ fn moments(columns: &Columns<'_>, named: &[usize], anchor: usize) -> Vec<DateTim
     };
     let whole = |column: &Column<'_>| column.mostly(|text| whole_number(text).is_some());
     let parts = || {
-        if let [year, month, day, ..] = *named {
+        if let [year, month, day, ..] = *named
+            && whole(columns.get(year))
+        {
             return Some(DateColumns::Parts { year, month, day });
         }
         let is_month =
@@ -253,7 +268,7 @@ fn clock_heading(
         // "Day" beside a whole date is the day of the month or of the week.
         Some(_) if words::DAY.has(&column.folded) => false,
         // "Hours" beside a daily mean are those that went into it.
-        Some(_) if column.folded == "hours" && !named.contains(&column.index) => has_colons,
+        Some(_) if column.folded.contains("hours") && !named.contains(&column.index) => has_colons,
         // Beside a whole date, "H" and "TO" are more likely stations.
         Some(_)
             if column.folded.len() < 3

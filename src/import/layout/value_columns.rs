@@ -5,11 +5,12 @@ use std::collections::HashMap;
 use super::{
     candidate::{self, Candidate},
     flag::FlagKind,
+    heading::is_other_quantity,
     keys::Keys,
     labels::Labels,
 };
 use crate::{
-    import::text::words::{self, fold, normalize},
+    import::text::words::{self, fold, normalize, shortened},
     model::{Pollutant, Step, Unit},
 };
 
@@ -22,6 +23,8 @@ pub(crate) struct ValueColumn {
     pub(crate) pollutant: Option<Pollutant>,
     /// `pollutant` is only the heading, such as "T", and `--pollutant` may say better.
     pub(crate) is_unidentified: bool,
+    /// Its heading, if that names something that is no known pollutant.
+    pub(crate) other_quantity: Option<String>,
     pub(crate) unit: Option<Unit>,
     pub(crate) step: Option<Step>,
     pub(crate) unit_column: Option<usize>,
@@ -85,7 +88,8 @@ struct TableContext<'a> {
 
 impl TableContext<'_> {
     fn channel(&self, it: &Candidate<'_>) -> ValueColumn {
-        let HeadingInfo { pollutant, is_unidentified, mut place, instrument } = self.meaning(it);
+        let HeadingInfo { mut pollutant, is_unidentified, mut place, instrument } =
+            self.meaning(it);
         let mut station = it.station.clone();
         if station.is_none() && !self.keys.has_station() {
             // Over headings that are stations themselves, a group is a city or a region.
@@ -95,8 +99,30 @@ impl TableContext<'_> {
             station = group.map(normalize).or_else(|| place.take());
         }
         // Under a row of pollutants, a heading beside the station only repeats it: "Rynek-PM10-1g".
-        let place = place.filter(|_| it.pollutant.is_none());
+        let mut place = place.filter(|_| it.pollutant.is_none());
+        // "Max" under a merged "PM10" is no station, and its column is not PM10.
+        let below = self.labels.subheading(it.column.index).filter(|_| it.heading.is_plain());
+        let statistic = [
+            station.as_deref(),
+            place.as_deref(),
+            below,
+            Some(&*it.heading.name)
+                .filter(|_| it.pollutant.is_some() && self.labels.names_topic.is_none()),
+        ];
+        let statistic = statistic
+            .into_iter()
+            .flatten()
+            .find(|text| it.station.as_deref() != Some(text) && is_other_quantity(text));
+        if let Some((whole, statistic)) = pollutant.clone().zip(statistic.map(str::to_owned)) {
+            pollutant = shortened(&format!("{whole} {statistic}")).parse().ok();
+            (station, place) =
+                (station.filter(|it| *it != statistic), place.filter(|it| *it != statistic));
+        }
+        // Two letters are as likely a station's code.
+        let is_telling = self.has_one_channel || it.heading.name.len() > 2;
         ValueColumn {
+            other_quantity: (is_telling && it.heading.is_other_quantity())
+                .then(|| it.column.name()),
             column: it.column.index,
             station,
             instrument: joined(place, instrument),

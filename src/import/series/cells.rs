@@ -2,58 +2,65 @@
 
 use std::{
     cell::OnceCell,
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
 };
 
 use crate::{
     import::{
-        error::{Diagnostics, Result, listed},
+        error::{CellPos, Diagnostics, ReadError, Result, counted, listed},
         grid::{CellGrid, GridCell, GridRow},
         layout::{
+            Layout,
             flag::{self, FlagKind, Validity},
             heading,
             value_columns::ValueColumn,
         },
-        options::ReadOptions,
-        publisher::Publisher,
-        text::number::{NumberFormat, NumberReader},
+        options::{DecimalMark, ReadOptions},
+        text::number::{NumberFormat, NumberReader, plain_number},
     },
-    model::{Decimal, Unit},
+    model::{Decimal, Unit, quoted},
 };
 
 pub(crate) struct CellReader<'a> {
     grid: &'a CellGrid,
-    first_data: usize,
+    layout: &'a Layout<'a>,
     channels: &'a [ValueColumn],
     /// The channel of each column.
     index: Vec<Option<usize>>,
-    publisher: &'a Publisher,
     options: &'a ReadOptions,
     numbers: NumberReader<'a>,
     /// By channel. Most tables never need them.
     habits: OnceCell<Vec<NumberFormat>>,
-    /// By column and text, with how many readings had it.
-    flags: BTreeMap<(usize, &'a str), (Validity, usize)>,
+    /// By column and text.
+    flags: BTreeMap<(usize, &'a str), SeenFlag>,
+    /// Readings that were left out for their coverage.
+    uncovered: usize,
     units: HashMap<(&'a str, &'a str), Option<Unit>>,
+}
+
+struct SeenFlag {
+    validity: Validity,
+    readings: usize,
+    first: CellPos,
 }
 
 impl<'a> CellReader<'a> {
     pub(crate) fn new(
         grid: &'a CellGrid,
-        first_data: usize,
-        channels: &'a [ValueColumn],
-        publisher: &'a Publisher,
+        layout: &'a Layout<'a>,
         options: &'a ReadOptions,
     ) -> Self {
-        let mut index = vec![None; grid.width()];
+        let channels = &layout.channels[..];
+        let mut index = vec![None; grid.width().max(layout.columns.all().len())];
         channels.iter().enumerate().for_each(|(at, channel)| index[channel.column] = Some(at));
-        let commas_likely = publisher.has_decimal_commas || grid.separator == Some(b';');
+        let commas_likely =
+            layout.file.decimal == Some(DecimalMark::Comma) || grid.separator == Some(b';');
         Self {
             grid,
-            first_data,
+            layout,
             channels,
             index,
-            publisher,
+            uncovered: 0,
             options,
             numbers: NumberReader::new(options.decimal, commas_likely, &options.missing),
             habits: OnceCell::new(),
@@ -81,9 +88,18 @@ impl<'a> CellReader<'a> {
         channel: usize,
         remarks: &mut Diagnostics<'_>,
     ) -> Result<Option<Decimal>> {
+        if self.layout.file.missing_pattern.as_ref().is_some_and(|it| it.0.is_match(cell.text)) {
+            return Ok(None);
+        }
         let value = self.numbers.read(cell, || self.habits.get_or_init(|| self.observe())[channel]);
         let flag = self.channels[channel].flag_column;
         if matches!(value, Ok(None)) || flag.is_some_and(|it| self.is_flagged_invalid(row, it)) {
+            return Ok(None);
+        }
+        if let Some((column, least)) = self.layout.coverage
+            && plain_number(row.text(column)).is_some_and(|coverage| coverage < least)
+        {
+            self.uncovered += 1;
             return Ok(None);
         }
         value.or_else(|why| {
@@ -107,34 +123,74 @@ impl<'a> CellReader<'a> {
         (column, question): (usize, FlagKind),
     ) -> bool {
         let text = row.text(column);
-        let judge =
-            || (flag::judge(text, question, self.publisher, &self.options.invalid_flags), 0);
-        let (verdict, count) = self.flags.entry((column, text)).or_insert_with(judge);
-        *count += 1;
-        *verdict == Validity::Invalid
+        let seen = self.flags.entry((column, text)).or_insert_with(|| SeenFlag {
+            validity: flag::judge(text, question, self.layout.file, self.options),
+            readings: 0,
+            first: row.place(column),
+        });
+        seen.readings += 1;
+        seen.validity == Validity::Invalid
     }
 
     fn observe(&self) -> Vec<NumberFormat> {
         let mut habits = vec![NumberFormat::default(); self.channels.len()];
-        for cell in self.grid.rows(self.first_data..self.grid.height()).flat_map(GridRow::cells) {
+        for cell in self
+            .grid
+            .rows(self.layout.header.first_data..self.grid.height())
+            .flat_map(GridRow::cells)
+        {
             self.index[cell.column].inspect(|&channel| habits[channel].observe(cell));
         }
         let table = habits.iter().copied().fold(NumberFormat::default(), NumberFormat::union);
         habits.into_iter().map(|column| column.within(table)).collect()
     }
 
-    /// Warns of flags that may mark invalid readings, and returns how many surely did.
-    pub(crate) fn finish(self, remarks: &mut Diagnostics<'_>) -> usize {
-        let with = |wanted| self.flags.iter().filter(move |(_, (verdict, _))| *verdict == wanted);
-        let count = |wanted| with(wanted).map(|(_, (_, count))| count).sum::<usize>();
-        if count(Validity::Unknown) > 0 && self.options.invalid_flags.is_empty() {
-            let flags = listed(with(Validity::Unknown).map(|((_, text), _)| flag::split(text).0));
+    /// Refuses flags that may mark invalid readings, and returns how many surely did. Unless the
+    /// table `is_whole`, such flags only draw a warning.
+    pub(crate) fn finish(self, is_whole: bool, remarks: &mut Diagnostics<'_>) -> Result<usize> {
+        if let Some((column, least)) = self.layout.coverage.filter(|_| self.uncovered > 0) {
+            let (readings, name) = (counted(self.uncovered, "reading"), self.name(column));
+            remarks.warn(format_args!("left out {readings} whose {name} is below {least}; --ignore-column {name} keeps them"));
+        }
+        let of_column = |column: usize| self.flags.range((column, "")..(column + 1, ""));
+        let marked: HashSet<_> = self
+            .flags
+            .iter()
+            .filter(|it| it.1.validity == Validity::Valid)
+            .map(|it| it.0.0)
+            .collect();
+        let unknown = self.flags.iter().filter(|&(&(column, _), seen)| match seen.validity {
+            Validity::Unknown => true,
+            Validity::Blank => marked.contains(&column),
+            Validity::Valid | Validity::Invalid => false,
+        });
+        // A code that never changes marks no reading out, and whoever names invalid flags has looked.
+        let is_doubtful = |&(&(column, text), _): &(&(usize, &str), &SeenFlag)| {
+            let is_constant = ["0", "1"].contains(&text) && of_column(column).nth(1).is_none();
+            is_whole && !is_constant && self.options.invalid_flags.is_empty()
+        };
+        let flags = listed(unknown.clone().map(|((_, text), _)| flag::split(text).0));
+        if let Some((&(column, text), seen)) =
+            unknown.clone().filter(is_doubtful).min_by_key(|it| it.1.first.line)
+        {
+            let (name, flag) = (self.name(column), quoted(flag::split(text).0));
+            let message = format!(
+                "the flag {flag} in column {name} may mark an invalid reading; pass each of {flags} \
+                 to --invalid-flag or --valid-flag, or pass --ignore-column {name}"
+            );
+            return Err(ReadError::at(seen.first, message));
+        } else if !flags.is_empty() {
+            let count: usize = unknown.map(|it| it.1.readings).sum();
             remarks.warn(format_args!(
-                "readings flagged {flags} are counted, {} in all; if a flag means invalid, pass it \
-                 to --invalid-flag",
-                count(Validity::Unknown)
+                "readings flagged {flags} are counted, {count} in all; if a flag means invalid, pass \
+                 it to --invalid-flag"
             ));
         }
-        count(Validity::Invalid)
+        let invalid = self.flags.values().filter(|seen| seen.validity == Validity::Invalid);
+        Ok(invalid.map(|seen| seen.readings).sum())
+    }
+
+    fn name(&self, column: usize) -> String {
+        quoted(&self.layout.columns.get(column).reference())
     }
 }

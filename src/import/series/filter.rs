@@ -43,8 +43,9 @@ impl<'a> SeriesFilter<'a> {
         let at_station = || pairs().filter(|(group, it)| selection.takes_station(group, it));
         let message = match (&options.station, &options.pollutant) {
             (_, Some(wanted)) if at_station().next().is_some() => {
-                let found = at_station().filter_map(|(group, it)| own_pollutant(group, it));
-                let found = listed(found.map(Pollutant::as_str));
+                let found = listed(at_station().filter_map(|(group, it)| {
+                    it.other_quantity.as_deref().or(own_pollutant(group, it).map(Pollutant::as_str))
+                }));
                 format!(
                     "--pollutant {} is not among its pollutants: {found}",
                     quoted(wanted.as_str())
@@ -64,8 +65,12 @@ impl<'a> SeriesFilter<'a> {
     pub(crate) fn takes(&self, group: &RowGroup, channel: &ValueColumn) -> bool {
         let wanted = self.options.pollutant.as_ref().filter(|_| self.names_pollutants);
         let own = own_pollutant(group, channel).map(Pollutant::as_str);
-        let is_its_maximum = |own| Heading::parse(own).maximum_of.as_ref() == wanted;
-        let fits = is_wanted(own, wanted.map(Pollutant::as_str))
+        let is_its_maximum =
+            |own| wanted.is_some() && Heading::parse(own).maximum_of.as_ref() == wanted;
+        let is_known = |it: &Pollutant| Pollutant::known(it.as_str()).is_some();
+        let would_relabel = channel.other_quantity.is_some()
+            && self.options.pollutant.as_ref().is_some_and(is_known);
+        let fits = (is_wanted(own, wanted.map(Pollutant::as_str)) && !would_relabel)
             || (self.takes_maxima && own.is_some_and(is_its_maximum));
         fits && self.takes_station(group, channel)
     }

@@ -9,7 +9,8 @@ use crate::{
 
 pub(crate) struct Fragment {
     pub(crate) source: Arc<TableId>,
-    pub(crate) column: usize,
+    /// `None` if its times ran across the table.
+    pub(crate) column: Option<usize>,
     pub(crate) station: Option<String>,
     /// Stands in for a station that the file does not name.
     pub(crate) origin: String,
@@ -27,7 +28,9 @@ pub(crate) struct Fragment {
     pub(crate) covered: Arc<[Time]>,
 }
 
+/// Packed, since every reading of every file is held as one.
 #[derive(Clone, Copy)]
+#[repr(Rust, packed(4))]
 pub(crate) struct SourcedReading {
     pub(crate) time: Time,
     pub(crate) value: Decimal,

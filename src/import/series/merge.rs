@@ -30,12 +30,18 @@ pub(crate) fn series(
     for part in parts {
         by_name.entry(name::of(&part, &options.prefix)).or_default().push(part);
     }
-    let mut merger = Merger { options, warnings, dropped: 0, sentinels: BTreeMap::new() };
+    let mut merger =
+        Merger { options, warnings, dropped: 0, first_conflict: None, sentinels: BTreeMap::new() };
     let mut all = Vec::new();
     for (name, parts) in by_name {
         for (name, parts) in merger.split_by_unit(name, parts) {
             all.extend(merger.join(&name, &parts)?);
         }
+    }
+    if let Some(conflict) = merger.first_conflict.as_ref().filter(|_| all.is_empty()) {
+        return Err(format!(
+            "{conflict}; that is so at every time, so --skip-invalid leaves nothing"
+        ));
     }
     merger.finish();
     all.sort_by(|a, b| a.name.cmp(&b.name));
@@ -47,6 +53,7 @@ struct Merger<'a> {
     warnings: &'a mut Vec<String>,
     /// Times left out for having two values.
     dropped: usize,
+    first_conflict: Option<String>,
     /// How often each came, and the first series that had it.
     sentinels: BTreeMap<Decimal, (usize, String)>,
 }
@@ -84,7 +91,13 @@ impl Merger<'_> {
                 quoted(name)
             ));
         }
-        let (times, readings) = self.readings(name, parts, &zone)?;
+        let (mut times, mut readings) = self.readings(name, parts, &zone)?;
+        if let Some(marker) = sentinel::scaled_marker(&readings) {
+            let mut values = readings.iter();
+            times.retain(|_| values.next() != Some(&marker.into()));
+            readings.retain(|&reading| reading != marker.into());
+            self.warnings.push(format!("{}: {marker} lies far below every reading, and is taken for a marker of missing ones", first.source));
+        }
         for (value, count) in sentinel::suspects(&readings) {
             self.sentinels.entry(value).or_insert_with(|| (0, name.to_owned())).0 += count;
         }
@@ -124,11 +137,17 @@ impl Merger<'_> {
         points.sort_by_key(|(point, _)| point.time);
         let (mut times, mut readings) =
             (Vec::with_capacity(points.len()), Vec::with_capacity(points.len()));
-        for same_time in points.chunk_by(|a, b| a.0.time == b.0.time) {
+        for same_time in points.chunk_by(|a, b| { a.0.time } == { b.0.time }) {
             let first = same_time[0];
-            match same_time.iter().find(|(point, _)| point.value != first.0.value) {
-                Some(_) if self.options.skip_invalid => self.dropped += 1,
-                Some(&second) => return Err(conflict(name, first, second, zone)),
+            match same_time.iter().find(|(point, _)| { point.value } != { first.0.value }) {
+                Some(&second) if self.options.skip_invalid => {
+                    self.dropped += 1;
+                    self.first_conflict.get_or_insert_with(|| conflict(name, first, second, zone));
+                }
+                Some(&second) => {
+                    let conflict = conflict(name, first, second, zone);
+                    return Err(format!("{conflict}; --skip-invalid leaves out both values"));
+                }
                 None => {
                     times.push(first.0.time);
                     readings.push(first.0.value.into());
@@ -139,11 +158,10 @@ impl Merger<'_> {
     }
 
     fn finish(self) {
-        if self.dropped > 0 {
-            self.warnings.push(format!(
-                "skipped {} with two different values",
-                counted(self.dropped, "time")
-            ));
+        if let Some(first) = self.first_conflict {
+            let times = counted(self.dropped, "time");
+            self.warnings
+                .push(format!("skipped {times} with two different values, the first at {first}"));
         }
         for (value, (count, name)) in self.sentinels.into_iter().take(5) {
             self.warnings.push(format!(
@@ -184,8 +202,9 @@ fn conflict(
     second: (&SourcedReading, &Fragment),
     zone: &Zone,
 ) -> String {
-    let place = |(point, part): (&SourcedReading, &Fragment)| {
-        part.source.spell(CellPos { line: point.line, column: part.column })
+    let place = |(point, part): (&SourcedReading, &Fragment)| match (point.line, part.column) {
+        (line, Some(column)) => part.source.spell(CellPos { line, column }),
+        (line, None) => format!("line {line}"),
     };
     let is_one_table = Arc::ptr_eq(&first.1.source, &second.1.source);
     let elsewhere = if is_one_table { String::new() } else { format!("{}, ", first.1.source) };
@@ -204,14 +223,13 @@ fn conflict(
          --station-column"
     };
     format!(
-        "{}, {}: {} has {} for {}, but {} at {elsewhere}{}; {advice}; \
-         --skip-invalid leaves out both values",
+        "{}, {}: {} has {} for {}, but {} at {elsewhere}{}; {advice}",
         second.1.source,
         place(second),
         quoted(name),
-        second.0.value,
+        { second.0.value },
         super::local_text(second.0.time, zone, first.1.step),
-        first.0.value,
+        { first.0.value },
         place(first),
     )
 }

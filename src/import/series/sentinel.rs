@@ -22,6 +22,18 @@ pub(crate) fn suspects(readings: &[Reading]) -> impl Iterator<Item = (Decimal, u
     })
 }
 
+/// -999 with its point moved, as by a change of unit, if it lies far below every reading.
+pub(crate) fn scaled_marker(readings: &[Reading]) -> Option<Decimal> {
+    let values = || readings.iter().filter_map(|it| it.value());
+    let lowest = values().min().filter(|lowest| lowest.nanos() < 0)?;
+    let (size, digits) = (-lowest.nanos(), lowest.to_string().replace(['-', '.'], ""));
+    let digits = digits.trim_matches('0');
+    let others = || values().filter(|&it| it != lowest).map(Decimal::nanos);
+    let is_far =
+        others().min()? > -size / 4 && (size >= 50 * NANOS_PER_UNIT || others().max()? < size);
+    (digits.len() >= 3 && digits.bytes().all(|it| it == b'9') && is_far).then_some(lowest)
+}
+
 /// Instruments do read a little below zero, but not far, and not the same whole number again and
 /// again.
 fn is_low_marker(size: i64, next: i64, count: usize, readings: usize) -> bool {

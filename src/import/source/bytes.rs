@@ -1,6 +1,7 @@
 //! From a path to a workbook's bytes or a text: size limits, packing and encodings.
 
 use std::{
+    borrow::Cow,
     fs::File,
     io::{self, Cursor, Read},
     path::Path,
@@ -11,13 +12,15 @@ use encoding_rs::{Encoding, UTF_8};
 use flate2::read::MultiGzDecoder;
 use zip::ZipArchive;
 
+use super::workbook::WorkbookKind;
 use crate::import::{
     error::{ReadError, Result},
     limits,
 };
 
 pub(crate) enum FileContent {
-    Workbook(Vec<u8>),
+    Workbook(Vec<u8>, WorkbookKind),
+    Parquet(Vec<u8>),
     Text(DecodedText),
 }
 
@@ -35,15 +38,36 @@ pub(crate) fn open(path: &Path, encoding: Option<&'static Encoding>) -> Result<F
     if metadata.is_dir() {
         return Err(ReadError::refused("this is a folder; name the files in it"));
     }
-    let bytes = read_within_limit(file, metadata.len())?;
-    match bytes.as_slice() {
-        [0x1f, 0x8b, ..] => decode(read_within_limit(MultiGzDecoder::new(&*bytes), 0)?, encoding),
-        [b'P', b'K', 3, 4, ..] => match only_member(&bytes)? {
-            Some(member) => decode(member, encoding),
-            None => Ok(FileContent::Workbook(bytes)),
+    content(read_within_limit(file, metadata.len())?, encoding, false)
+}
+
+fn content(
+    bytes: Vec<u8>,
+    encoding: Option<&'static Encoding>,
+    is_unpacked: bool,
+) -> Result<FileContent> {
+    let member = match bytes.as_slice() {
+        [0xd0, 0xcf, 0x11, 0xe0, ..] => return Ok(FileContent::Workbook(bytes, WorkbookKind::Xls)),
+        [b'P', b'A', b'R', b'1', 0x15, ..] => return Ok(FileContent::Parquet(bytes)),
+        [b'%', b'P', b'D', b'F', ..] => {
+            return Err(ReadError::refused(
+                "this is a PDF document; expected CSV, a workbook or Parquet",
+            ));
+        }
+        [0x1f, 0x8b, ..] | [b'P', b'K', 3, 4, ..] if is_unpacked => {
+            return Err(ReadError::refused(
+                "this is an archive or a workbook inside an archive; unpack it",
+            ));
+        }
+        [0x1f, 0x8b, ..] => read_within_limit(MultiGzDecoder::new(&*bytes), 0)?,
+        [b'P', b'K', 3, 4, ..] => match unzip(&bytes)? {
+            Zipped::File(member) => member,
+            Zipped::Workbook(kind) => return Ok(FileContent::Workbook(bytes, kind)),
         },
-        _ => decode(bytes, encoding),
-    }
+        _ => return decode(bytes, encoding),
+    };
+    drop(bytes);
+    content(member, encoding, true)
 }
 
 fn unreadable(error: impl Into<io::Error>) -> ReadError {
@@ -62,10 +86,14 @@ fn read_within_limit(reader: impl Read, expected: u64) -> Result<Vec<u8>> {
     if bytes.len() > limits::FILE_BYTES { Err(too_large()) } else { Ok(bytes) }
 }
 
-/// The one file in a zip archive, or `None` if the archive is a workbook.
-///
+enum Zipped {
+    /// The only one in the archive.
+    File(Vec<u8>),
+    Workbook(WorkbookKind),
+}
+
 /// Checking the declared sizes is enough: `zip` stops reading a member that outgrows its own.
-fn only_member(bytes: &[u8]) -> Result<Option<Vec<u8>>> {
+fn unzip(bytes: &[u8]) -> Result<Zipped> {
     let damaged = |error| ReadError::refused(format!("the file is damaged or cut short: {error}"));
     let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(damaged)?;
     let (mut unpacked, mut files) = (0_u64, Vec::new());
@@ -80,23 +108,20 @@ fn only_member(bytes: &[u8]) -> Result<Option<Vec<u8>>> {
         return Err(ReadError::past_limit(limits::FILE_BYTES, "bytes when unpacked"));
     }
     let has = |name| archive.index_for_name(name).is_some();
-    if has("content.xml") || has("xl/workbook.bin") {
-        return Err(ReadError::refused(
-            "ods and xlsb workbooks are not read; save it as xlsx or CSV",
-        ));
+    if has("xl/workbook.bin") {
+        return Err(ReadError::refused("xlsb workbooks are not read; save it as xlsx or CSV"));
+    } else if has("content.xml") {
+        return Ok(Zipped::Workbook(WorkbookKind::Ods));
     } else if has("[Content_Types].xml") || has("xl/workbook.xml") {
-        return Ok(None);
+        return Ok(Zipped::Workbook(WorkbookKind::Xlsx));
     }
     match files[..] {
-        [only] => read_within_limit(archive.by_index(only).map_err(damaged)?, 0).map(Some),
+        [only] => read_within_limit(archive.by_index(only).map_err(damaged)?, 0).map(Zipped::File),
         _ => Err(ReadError::refused(format!("the archive holds {} files; unpack it", files.len()))),
     }
 }
 
-fn decode(bytes: Vec<u8>, declared: Option<&'static Encoding>) -> Result<FileContent> {
-    if let Some(advice) = other_format(&bytes) {
-        return Err(ReadError::refused(advice));
-    }
+fn decode(mut bytes: Vec<u8>, declared: Option<&'static Encoding>) -> Result<FileContent> {
     let (text, encoding, is_malformed) = declared.unwrap_or_else(|| detect(&bytes)).decode(&bytes);
     if text.chars().take(2).any(|c| c == '\0') {
         return Err(ReadError::refused(
@@ -112,7 +137,16 @@ fn decode(bytes: Vec<u8>, declared: Option<&'static Encoding>) -> Result<FileCon
             format!("this is not UTF-8 and is read as {name}; --encoding names another encoding")
         })
     };
-    Ok(FileContent::Text(DecodedText { text: text.into_owned(), encoding, warning }))
+    // Text that needed no decoding is not copied. It lacks only its byte-order mark.
+    let text = match text {
+        Cow::Owned(text) => text,
+        Cow::Borrowed(text) => {
+            let mark = bytes.len() - text.len();
+            bytes.drain(..mark);
+            String::from_utf8(bytes).expect("it was borrowed as text")
+        }
+    };
+    Ok(FileContent::Text(DecodedText { text, encoding, warning }))
 }
 
 /// The detector is slow, so it gets a sample. It skips the leading ASCII quickly.
@@ -122,16 +156,4 @@ fn detect(bytes: &[u8]) -> &'static Encoding {
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     detector.feed(&bytes[..end], end == bytes.len());
     detector.guess(None, Utf8Detection::Allow)
-}
-
-fn other_format(bytes: &[u8]) -> Option<&'static str> {
-    Some(match bytes {
-        [0xd0, 0xcf, 0x11, 0xe0, ..] => {
-            "this is an old xls workbook, or one with a password; save it as plain xlsx or CSV"
-        }
-        [b'P', b'A', b'R', b'1', ..] => "Parquet is not read; convert it to CSV",
-        [b'P', b'K', 3, 4, ..] => "this is an archive or a workbook inside an archive; unpack it",
-        [b'%', b'P', b'D', b'F', ..] => "this is a PDF document; expected CSV, TSV or xlsx",
-        _ => return None,
-    })
 }

@@ -19,13 +19,21 @@ use crate::import::{
 pub(crate) const SEPARATORS: [u8; 4] = [b';', b'\t', b'|', b','];
 
 pub(crate) fn split(text: &str) -> Result<CellGrid> {
-    let mut grid = CellGrid::default();
     let separator = separator(text);
+    let count = |byte| memchr::memchr_iter(byte, text.as_bytes()).count();
+    let lines = count(b'\n') + 1;
+    let mut grid = CellGrid::with_capacity(text.len(), lines, lines + count(separator));
     grid.separator = Some(separator);
-    for field in Fields::new(text, separator) {
+    let mut fields = Fields::new(text, separator);
+    while let Some(field) = fields.next() {
         let (place, text) = field?;
         grid.push(place, CellType::Text, &text)?;
+        if fields.place.column == 0 {
+            let is_padding = separator == b' ' && text.is_empty();
+            grid.end_line(place.line, place.column + usize::from(!is_padding));
+        }
     }
+    grid.end_line(fields.place.line, fields.place.column + usize::from(separator != b' '));
     Ok(grid)
 }
 

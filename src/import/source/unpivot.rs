@@ -1,5 +1,7 @@
 //! Turns a table whose hours or dates run across into one with a row for each time.
 
+use std::ops::Range;
+
 use crate::import::{
     error::{CellPos, Result},
     grid::{CellGrid, CellType, GridCell, GridRow},
@@ -14,8 +16,8 @@ struct TimeHeaderRow {
     heading: &'static str,
     /// By column, ascending.
     times: Vec<(usize, String)>,
-    /// The columns after each time that hold its flag, as Spain's H01, V01, H02, V02 do.
-    has_flags: bool,
+    /// How far from each time's column its companions are, such as the flags of H01, V01, H02, V02.
+    beside: Range<isize>,
 }
 
 /// Each new row keeps the line of the old one.
@@ -30,14 +32,14 @@ pub(crate) fn unpivot(grid: CellGrid) -> Result<CellGrid> {
         .filter_map(|(index, row)| hours(index, row).or_else(|| dates(index, row)))
         .find(heads_readings);
     let Some(across) = found else { return Ok(grid) };
-    let mut long = CellGrid::default();
-    for row in grid.rows(0..across.row) {
-        row.cells().try_for_each(|cell| long.push(row.place(cell.column), cell.kind, cell.text))?;
-    }
-    // The three new columns come after the old, whose own places stay empty.
-    let mut push_row = |line, kept: &[GridCell<'_>], new: [(CellType, &str); 3]| {
+    let (mut long, mut origins) = (grid.empty_copy(), vec![0; across.row]);
+    long.separator = None;
+    grid.rows(0..across.row).try_for_each(|row| long.push_row(row, |_| None))?;
+    // The new columns come after the old, whose own places stay empty.
+    let mut push_row = |line, origin: usize, kept: &[GridCell<'_>], new: &[(CellType, &str)]| {
         long.start_row();
-        let new = new.into_iter().zip(grid.width()..).map(|((kind, text), column)| GridCell {
+        origins.push(origin as u16);
+        let new = new.iter().zip(grid.width()..).map(|(&(kind, text), column)| GridCell {
             text,
             kind,
             column,
@@ -45,20 +47,32 @@ pub(crate) fn unpivot(grid: CellGrid) -> Result<CellGrid> {
         let mut cells = kept.iter().copied().chain(new);
         cells.try_for_each(|it| long.push(CellPos { line, column: it.column }, it.kind, it.text))
     };
-    let names = grid.row(across.row);
-    let headings = [across.heading, "value", if across.has_flags { "valid" } else { "" }];
-    push_row(names.line, &across.kept(names), headings.map(|text| (CellType::Text, text)))?;
+    let (names, first) = (grid.row(across.row), across.times[0].0);
+    let beside = across.companions(first).map(|column| match names.text(column) {
+        "" => "flag",
+        spanish if fold(spanish).trim_end_matches(char::is_numeric) == "v" => "valid",
+        heading => heading,
+    });
+    let headings =
+        [across.heading, "value"].into_iter().chain(beside).map(|it| (CellType::Text, it));
+    push_row(names.line, first, &across.kept(names), &Vec::from_iter(headings))?;
     for row in grid.rows(across.row + 1..grid.height()) {
         let kept = across.kept(row);
+        // A title between two tables must stay, for them to be told apart.
+        if !row.cells().any(|cell| across.time(cell.column).is_some())
+            && !kept.is_empty()
+            && !is_dated(row)
+        {
+            push_row(row.line, first, &kept, &[])?;
+        }
         for (cell, time) in row.cells().filter_map(|it| Some((it, across.time(it.column)?))) {
-            let flag = if across.has_flags { row.text(cell.column + 1) } else { "" };
-            push_row(
-                row.line,
-                &kept,
-                [(CellType::Text, time), (cell.kind, cell.text), (CellType::Text, flag)],
-            )?;
+            let beside = across.companions(cell.column).map(|it| (CellType::Text, row.text(it)));
+            let new = [(CellType::Text, time), (cell.kind, cell.text)].into_iter().chain(beside);
+            push_row(row.line, cell.column, &kept, &Vec::from_iter(new))?;
         }
     }
+    long.origins = Some((grid.width(), origins));
+    long.forget_lengths();
     Ok(long)
 }
 
@@ -68,11 +82,20 @@ impl TimeHeaderRow {
         Some(&self.times[found].1)
     }
 
+    fn companions(&self, column: usize) -> impl Iterator<Item = usize> {
+        self.beside.clone().filter_map(move |distance| column.checked_add_signed(distance))
+    }
+
     /// The cells that each new row repeats.
     fn kept<'a>(&self, row: GridRow<'a>) -> Vec<GridCell<'a>> {
-        let is_flag =
-            |column: usize| self.has_flags && column > 0 && self.time(column - 1).is_some();
-        row.cells().filter(|it| self.time(it.column).is_none() && !is_flag(it.column)).collect()
+        let is_time = |column: Option<usize>| column.is_some_and(|it| self.time(it).is_some());
+        let is_new = |column: usize| {
+            self.beside
+                .clone()
+                .chain([0])
+                .any(|distance| is_time(column.checked_add_signed(-distance)))
+        };
+        row.cells().filter(|it| !is_new(it.column)).collect()
     }
 }
 
@@ -101,7 +124,7 @@ fn hours(index: usize, row: GridRow<'_>) -> Option<TimeHeaderRow> {
     (found.len() == 24 && first <= 1 && counts && !is_numbering).then(|| TimeHeaderRow {
         row: index,
         heading: "hour",
-        has_flags: fold(row.text(found[0].0 + 1)).starts_with('v'),
+        beside: beside(row, &found),
         times: found
             .iter()
             .zip(first..)
@@ -110,11 +133,25 @@ fn hours(index: usize, row: GridRow<'_>) -> Option<TimeHeaderRow> {
     })
 }
 
+/// The columns between two hours belong to the earlier, unless only the first hour has one before it.
+fn beside(row: GridRow<'_>, hours: &[(usize, i64)]) -> Range<isize> {
+    let (first, stride) = (hours[0].0, hours[1].0 - hours[0].0);
+    let stem = |column: usize| fold(row.text(column)).replace(char::is_numeric, "");
+    let leads = first > 0
+        && stem(first - 1) == stem(first + stride - 1)
+        && stem(hours[23].0 + 1) != stem(first + 1);
+    match stride as isize {
+        stride if !hours.windows(2).all(|it| it[1].0 - it[0].0 == stride as usize) => 0..0,
+        stride if leads => 1 - stride..0,
+        stride => 1..stride,
+    }
+}
+
 /// A row that is mostly different dates.
 fn dates(index: usize, row: GridRow<'_>) -> Option<TimeHeaderRow> {
     let dates = row.cells().filter(|cell| stamp::parse(cell.text).is_some());
     let times: Vec<_> = dates.map(|cell| (cell.column, cell.text.to_owned())).collect();
     let differ = times.windows(2).all(|it| it[0].1 != it[1].1 && it[0].0 + 1 == it[1].0);
     let is_across = times.len() > 3 && times.len() * 2 > row.cells().len() && differ;
-    is_across.then_some(TimeHeaderRow { row: index, heading: "date", times, has_flags: false })
+    is_across.then_some(TimeHeaderRow { row: index, heading: "date", times, beside: 0..0 })
 }

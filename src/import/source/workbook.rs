@@ -1,13 +1,15 @@
-//! Streams the sheets of an xlsx workbook into grids.
+//! Reads the sheets of a workbook into grids.
 
 use std::{fmt::Write, io::Cursor};
 
-use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx, XlsxError};
+use calamine::{
+    Data, DataRef, ExcelDateTime, Ods, Reader, SheetType, SheetVisible, Sheets, Xls, Xlsx,
+};
 
 use crate::{
     import::{
         error::{CellPos, ReadError, Result, listed},
-        grid::{CellGrid, CellType},
+        grid::{CellGrid, CellType, UNCALCULATED},
         limits,
         time::stamp::{self, DAY, SECOND},
     },
@@ -15,17 +17,31 @@ use crate::{
 };
 
 /// How many days later the day 0 of old Mac workbooks is.
-const DAYS_TO_1904: f64 = 1_462.0;
+const DAYS_TO_1904: i64 = 1_462;
 
-pub(crate) struct Workbook(Xlsx<Cursor<Vec<u8>>>);
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum WorkbookKind {
+    Xlsx,
+    Xls,
+    Ods,
+}
 
-fn damaged(error: XlsxError) -> ReadError {
-    ReadError::refused(format!("the workbook is damaged: {error}"))
+pub(crate) struct Workbook(Sheets<Cursor<Vec<u8>>>);
+
+fn damaged(error: impl std::fmt::Display) -> ReadError {
+    ReadError::refused(format!("the workbook is damaged, or has a password: {error}"))
 }
 
 impl Workbook {
-    pub(crate) fn open(bytes: Vec<u8>) -> Result<Self> {
-        Xlsx::new(Cursor::new(bytes)).map(Self).map_err(damaged)
+    pub(crate) fn open(bytes: Vec<u8>, kind: WorkbookKind) -> Result<Self> {
+        let bytes = Cursor::new(bytes);
+        Ok(Self(match kind {
+            WorkbookKind::Xlsx => Sheets::Xlsx(Xlsx::new(bytes).map_err(damaged)?),
+            WorkbookKind::Xls => {
+                Sheets::Xls(Xls::new(bytes).map_err(|it| damaged(format!("as xls, {it}")))?)
+            }
+            WorkbookKind::Ods => Sheets::Ods(Ods::new(bytes).map_err(damaged)?),
+        }))
     }
 
     /// The sheet that `wanted` names or numbers from 1, or else every visible one.
@@ -51,19 +67,82 @@ impl Workbook {
         })
     }
 
-    /// The extent that a sheet claims is never used: it is often wrong, and may be the whole grid.
     pub(crate) fn grid(&mut self, sheet: &str) -> Result<CellGrid> {
-        let epoch_shift = if self.0.has_1904_epoch() { DAYS_TO_1904 } else { 0.0 };
-        let mut cells = self.0.worksheet_cells_reader(sheet).map_err(damaged)?;
-        let (mut grid, mut buffer) = (CellGrid::default(), String::new());
-        while let Some(cell) = cells.next_cell().map_err(damaged)? {
-            let (row, column) = cell.get_position();
-            let place = CellPos { line: row.saturating_add(1), column: column as usize };
+        let is_1904 = match &self.0 {
+            Sheets::Xlsx(workbook) => workbook.has_1904_epoch(),
+            Sheets::Xls(workbook) => workbook.has_1904_epoch(),
+            _ => false,
+        };
+        let mut grid = CellGrid::default();
+        grid.epoch_days = if is_1904 { DAYS_TO_1904 } else { 0 };
+        let (epoch_shift, mut buffer) = (grid.epoch_days as f64, String::new());
+        let mut push = |(row, column): (u32, u32), value: &DataRef<'_>| {
             buffer.clear();
-            let (kind, text) = spell(cell.get_value(), epoch_shift, &mut buffer);
-            grid.push(place, kind, text)?;
+            let (kind, text) = spell(value, epoch_shift, &mut buffer);
+            grid.push(position(row, column), kind, text)
+        };
+        if let Sheets::Xlsx(workbook) = &mut self.0 {
+            stream_xlsx(workbook, sheet, push)?;
+        } else {
+            let range = self.0.worksheet_range(sheet).map_err(damaged)?;
+            let (top, left) = range.start().unwrap_or_default();
+            for (row, column, value) in range.used_cells() {
+                push((top + row as u32, left + column as u32), &borrowed(value))?;
+            }
         }
         Ok(grid)
+    }
+}
+
+fn position(row: u32, column: u32) -> CellPos {
+    CellPos { line: row.saturating_add(1), column: column as usize }
+}
+
+/// The extent that a sheet claims is never used: it is often wrong, and may be the whole grid.
+///
+/// A program that writes formulas without calculating them gives them no result, or all of them 0.
+fn stream_xlsx(
+    workbook: &mut Xlsx<Cursor<Vec<u8>>>,
+    sheet: &str,
+    mut push: impl FnMut((u32, u32), &DataRef<'_>) -> Result<()>,
+) -> Result<()> {
+    let mut cells = workbook.worksheet_cells_reader(sheet).map_err(damaged)?;
+    let (mut zeros, mut has_result) = (Vec::new(), false);
+    while let Some(mut cell) = cells.next_cell_with_formula_metadata().map_err(damaged)? {
+        match (&cell.formula, &cell.value) {
+            (None, _) => {}
+            (_, DataRef::Empty) => cell.value = DataRef::SharedString(UNCALCULATED),
+            (_, DataRef::Float(0.0) | DataRef::Int(0)) => {
+                zeros.extend(Some(cell.pos).filter(|pos| {
+                    zeros.len() < 2
+                        && zeros.first().is_none_or(|first: &(u32, u32)| first.1 == pos.1)
+                }));
+            }
+            _ => has_result = true,
+        }
+        push(cell.pos, &cell.value)?;
+    }
+    match zeros[..] {
+        [(row, column), _] if !has_result => Err(ReadError::at(
+            position(row, column),
+            "every formula of the sheet has the result 0, as if none was calculated; open the \
+             workbook in a spreadsheet program and save it, or save the sheet as CSV",
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn borrowed(value: &Data) -> DataRef<'_> {
+    match value {
+        Data::Empty => DataRef::Empty,
+        Data::Int(number) => DataRef::Int(*number),
+        Data::Float(number) => DataRef::Float(*number),
+        Data::Bool(value) => DataRef::Bool(*value),
+        Data::DateTime(serial) => DataRef::DateTime(*serial),
+        Data::DateTimeIso(text) => DataRef::DateTimeIso(text.clone()),
+        Data::DurationIso(text) => DataRef::DurationIso(text.clone()),
+        Data::Error(error) => DataRef::Error(error.clone()),
+        Data::String(text) => DataRef::SharedString(text),
     }
 }
 
@@ -75,7 +154,13 @@ fn spell<'a>(
     let (kind, written) = match value {
         DataRef::Empty => return (CellType::Text, ""),
         DataRef::SharedString(text) => return (CellType::Text, text),
-        DataRef::String(text) | DataRef::DurationIso(text) => return (CellType::Text, text),
+        DataRef::String(text) => return (CellType::Text, text),
+        // That is how ods has a time of day: PT14H30M00S.
+        DataRef::DurationIso(text) => {
+            let clock =
+                text.trim_start_matches("PT").trim_end_matches('S').replace(['H', 'M'], ":");
+            (CellType::Date, buffer.write_str(&clock))
+        }
         DataRef::DateTimeIso(text) => return (CellType::Date, text),
         DataRef::Bool(value) => (CellType::Text, write!(buffer, "{value}")),
         DataRef::Error(error) => (CellType::Text, write!(buffer, "{error}")),

@@ -9,8 +9,8 @@ use crate::{
         grid::CellGrid,
         layout::{
             Layout,
-            keys::RowGroup,
-            row_times::{TimeReader, mend_drift},
+            keys::{Grouper, RowGroup},
+            row_times::{TimeReader, TimeSurvey, mend_drift},
         },
         limits,
         options::ReadOptions,
@@ -79,7 +79,7 @@ impl<'a> RowReader<'a> {
         let (source, habits) = (Arc::new(source.clone()), Vec::new());
         let reader = Self { layout, source, options, habits, seen: HashMap::new() };
         if !reader.layout.keys.is_long()
-            && let Ok(group) = reader.group(sample, true)
+            && let Ok((group, _)) = reader.group(sample, true)
         {
             SeriesFilter::new(&[group], &reader.layout.channels, options)?;
         }
@@ -98,10 +98,10 @@ impl<'a> RowReader<'a> {
         warnings: &mut Vec<String>,
     ) -> Result<Vec<FeedReading>> {
         self.check_date(grid)?;
-        let group = self.group(grid, is_time_exact)?;
+        let (group, time) = self.group(grid, is_time_exact)?;
         let (layout, options, row) = (&self.layout, self.options, grid.row(ROW));
         let mut remarks = Diagnostics::new(&self.source, false);
-        let mut cells = CellReader::new(grid, ROW, &layout.channels, layout.publisher, options);
+        let mut cells = CellReader::new(grid, layout, options);
         cells.continue_habits(&mut self.habits);
         let mut reader = GroupReader {
             grid,
@@ -110,12 +110,12 @@ impl<'a> RowReader<'a> {
             selection: SeriesFilter::new(slice::from_ref(&group), &layout.channels, options)?,
             source: Arc::clone(&self.source),
             table_step: None,
-            stamps: stamps(layout, &group.times, None, options, &mut remarks),
+            stamps: stamps(layout, &TimeSurvey::default(), None, options, &mut remarks),
             cells,
             remarks,
         };
         // The time is given twice, so that in the hour that a clock repeats both instants come out.
-        let timeline = reader.timeline(&group, options.step);
+        let timeline = reader.timeline(&group, &[time; 2], options.step);
         let (mut parts, mut values) = (Vec::new(), Vec::new());
         for (index, channel) in layout.channels.iter().enumerate() {
             if !reader.selection.takes(&group, channel) {
@@ -133,7 +133,7 @@ impl<'a> RowReader<'a> {
             reader.placed(row, &group, timeline.instants[0])?;
         }
         let GroupReader { cells, mut remarks, .. } = reader;
-        cells.finish(&mut remarks);
+        cells.finish(false, &mut remarks)?;
         warnings.extend(remarks.finish());
         // All the columns take part, so that a blank cell does not move `--unit` to another.
         units::settle(&mut parts, &options.units, warnings);
@@ -164,10 +164,8 @@ impl<'a> RowReader<'a> {
         ))
     }
 
-    fn group(&self, grid: &CellGrid, is_time_exact: bool) -> Result<RowGroup> {
-        let Layout { header, time, keys, publisher, .. } = &self.layout;
-        let clock =
-            TimeReader::new(grid, *header, time, self.options.date_order, publisher.date_order)?;
+    fn group(&self, grid: &CellGrid, is_time_exact: bool) -> Result<(RowGroup, RowTime)> {
+        let clock = TimeReader::new(grid, &self.layout, self.options)?;
         let mut times: [RowTime; 1] = [clock.read_row(ROW).map_err(|column| {
             let text = quoted(grid.row(ROW).text(column));
             ReadError::at(
@@ -178,7 +176,9 @@ impl<'a> RowReader<'a> {
         if !is_time_exact && self.options.step >= Some(Step::HOUR) {
             mend_drift(&mut times);
         }
-        Ok(keys.group(grid, vec![times[0]; 2], publisher).remove(0))
+        let mut grouper = Grouper::new(&self.layout.keys, self.layout.file);
+        grouper.add(grid.row(ROW), times[0]);
+        Ok((grouper.finish().remove(0), times[0]))
     }
 
     fn reading(

@@ -211,29 +211,3 @@ fn a_file_without_readings_says_what_it_lacks() {
         assert_refused(text, &ReadOptions::default(), &[mention]);
     }
 }
-
-#[test]
-fn mangled_files_never_panic() {
-    let seeds = [
-        "Title\n,A,,B,\nDate,Time,PM10 (ug/m3),Status,NO₂,Status\n01/13/2024,24:00,\"1,5\",V ugm-3,2,N\nEnd",
-        "year;month;day;hour;site;parameter;value;tz\n2024;3;31;2;Żary;no2;1.234;Europe/Warsaw\n",
-        "start,end,value\n1709251200,2024-03-01T01:00:00+01:00,1e3\n45352.5,31 Dec 2198 11:59 PM,-0\n",
-    ];
-    let mut rng = fastrand::Rng::with_seed(5);
-    let mut refused = 0;
-    for round in 0..1_500 {
-        let mut chars: Vec<char> = seeds[round % 3].chars().collect();
-        for _ in 0..rng.usize(1..6) {
-            let (from, to) = (rng.usize(..chars.len()), rng.usize(..chars.len()));
-            if rng.bool() {
-                chars.insert(to, chars[from])
-            } else {
-                _ = chars.remove(to);
-            }
-        }
-        let text: String = chars.into_iter().collect();
-        refused +=
-            usize::from(read_all(&[("f.csv", text.as_bytes())], &ReadOptions::default()).is_err());
-    }
-    assert!((1..1_500).contains(&refused));
-}

@@ -1,7 +1,11 @@
 //! The reader as a whole, on small made-up files.
 
+mod formats;
+mod fuzz;
+mod layout_files;
 mod layouts;
 mod merging;
+mod misreads;
 mod publishers;
 mod saving;
 mod times;

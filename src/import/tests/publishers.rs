@@ -5,7 +5,7 @@ use super::*;
 #[track_caller]
 fn assert_reads(text: &str, publisher: &str, series: &[&str], conventions: &str, first: &str) {
     let files = plain(text);
-    assert_eq!(files.tables[0].publisher, Some(publisher));
+    assert_eq!(files.tables[0].publisher.as_deref(), Some(publisher));
     assert_eq!(files.values(), series);
     assert_eq!(files.series[0].conventions(), conventions);
     assert_eq!(files.series[0].instants()[0], first);
@@ -247,4 +247,117 @@ fn sensor_community_is_irregular_and_in_utc_whatever_the_zone() {
         plain(weather).values(),
         ["9/humidity/irregular [80]", "9/temperature/irregular [3]"]
     );
+}
+
+/// A row of 24 hours, each as `cell` writes it.
+fn hours(cell: impl Fn(usize) -> String) -> String {
+    (0..24).map(cell).collect()
+}
+
+#[test]
+fn airbase_has_no_header_and_its_name_tells_station_and_pollutant() {
+    let row =
+        |flag: i32| hours(|hour| format!("\t{hour}.000\t{}", if hour < 2 { 1 } else { flag }));
+    let read = |flag| {
+        let text = format!("2001-01-01{}\n", row(flag));
+        read_all(
+            &[("XX0001A0000800100hour.1-1-2001.31-12-2001", text.as_bytes())],
+            &ReadOptions::default(),
+        )
+    };
+    assert_eq!(read(-1).unwrap().values(), ["XX0001A/NO2/1h [0, 1]"]);
+    assert!(read(40).unwrap_err().to_string().contains("line 1, column 7"));
+}
+
+#[test]
+fn madrid_has_its_own_codes_and_a_flag_for_each_hour() {
+    let header = hours(|hour| format!(";H{0:02};V{0:02}", hour + 1));
+    let row = hours(|hour| format!(";{hour:05};{}", if hour == 1 { 'V' } else { 'N' }));
+    let text = format!(
+        "PROVINCIA;MUNICIPIO;ESTACION;MAGNITUD;PUNTO_MUESTREO;ANO;MES;DIA{header}\n28;79;1;10;x;2020;7;1{row}\n"
+    );
+    assert_reads(
+        &text,
+        "Madrid",
+        &["28079001/PM10/1h [1]"],
+        "µg/m³ Europe/Madrid end",
+        "2020-07-01T00:00:00Z",
+    );
+}
+
+#[test]
+fn taiwan_and_texas_write_codes_in_place_of_values() {
+    let row = |codes: [&str; 2]| {
+        hours(|hour| format!(",{}", if hour == 0 { "7" } else { codes[hour % 2] }))
+    };
+    let (header, rule) = (hours(|hour| format!(",{hour}")), ",-----".repeat(26));
+    let text = format!(
+        "測站 ,日期 ,測項 {header}\n-----{rule}\n甲 ,2020-01-01 00:00:00,O3 {}\n",
+        row(["#", "12x"])
+    );
+    assert_reads(
+        &text,
+        "Taiwan MOENV",
+        &["甲/O3/1h [7]"],
+        "ppb +08:00 start",
+        "2019-12-31T16:00:00Z",
+    );
+    let text = format!(
+        "CAMS 1 Ozone Summary Report for 2020\nAlpha - EPA Site: 48_000_0001\nOzone (POC 1) measured in parts per billion\n\
+         Central Standard Time\nDate{}\n01/01/2020{}\n",
+        hours(|hour| format!(",{hour:02}:00")),
+        row(["LIM", "QAS"])
+    );
+    assert_reads(
+        &text,
+        "TCEQ",
+        &["48_000_0001/O3/1h [7]"],
+        "ppb -06:00 start",
+        "2020-01-01T06:00:00Z",
+    );
+}
+
+#[test]
+fn the_epa_repeats_a_day_for_each_standard_and_lists_days_without_capture() {
+    let text = "State Code,County Code,Site Num,POC,Parameter Name,Sample Duration,Date Local,Observation Percent,Arithmetic Mean,1st Max Value\n\
+        1,2,3,1,Ozone,1 HOUR,2020-01-01,100,5,9\n1,2,3,1,Ozone,1 HOUR,2020-01-02,71,6,9\n1,2,3,1,Ozone,8-HR RUN AVG END HOUR,2020-01-01,100,7,9\n";
+    let files = plain(text);
+    assert_eq!(files.values(), ["010020003/O3/1d/1 [5]"]);
+    files.assert_warns("8-HR RUN AVG");
+    files.assert_warns("1 reading whose \"Observation Percent\" is below 75");
+}
+
+#[test]
+fn publishers_of_long_tables_have_their_own_headings_and_codes() {
+    for (text, series) in [
+        (
+            "Datum,Standort,Parameter,Intervall,Einheit,Wert,Status\n2020-01-01T00:00+0100,A,O3,d1,µg/m3,1,bereinigt\n\
+             2020-01-01T00:00+0100,A,O3_nb_h1>120,d1,1,2,provisorisch\n",
+            &["A/O3/1d [1]", "A/O3_nb_h1>120/1d [2]"][..],
+        ),
+        (
+            "COD_STAZ,ID_PARAM,DATA_INIZIO,DATA_FINE,VALORE,UM\n9,111,02/01/2020 00,03/01/2020 00,1,ug/m3\n",
+            &["9/PM2.5/1d [1]"],
+        ),
+        (
+            "Site,Site AQS,Param,POC,Date (LST),Time (LST),Value,QC Code\nA,1,O3,1,01/13/2020,00:00,1,0\nA,1,O3,1,01/13/2020,01:00,2,9\n",
+            &["A/O3/1h/1 [1]"],
+        ),
+        (
+            "stazione_id;data;inquinante;valore\n2;13/01/2020;NO2;1\n",
+            &["2/Daily Max 1-hour NO2/1d [1]"],
+        ),
+        (
+            "#group,false,false,true,true,false,false,true,true,true\n#default,_result,,,,,,,,\n,result,table,_start,_stop,_time,_value,_field,_measurement,box\n\
+             ,,0,2019-01-01T00:00:00Z,2021-01-01T00:00:00Z,2020-01-01T01:00:00Z,1,pm10,air,a\n\
+             ,,1,2019-01-01T00:00:00Z,2021-01-01T00:00:00Z,2020-01-01T02:00:00Z,2,pm10,air,b\n",
+            &["air-a/PM10/1h [1]", "air-b/PM10/1h [2]"],
+        ),
+        (
+            "Alpha ( 1 Main St )\n날짜,PM10,,오존,\n(년-월-일:시),(㎍/㎥),,(ppm),\n,등급,1시간,등급,1시간\n2020-01-01:24,좋음,1,보통,0.02\n2020-01-01:23,보통,2,보통,0.03\n",
+            &["Alpha/O3/1h [0.03, 0.02]", "Alpha/PM10/1h [2, 1]"],
+        ),
+    ] {
+        assert_eq!(plain(text).values(), series);
+    }
 }

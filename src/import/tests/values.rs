@@ -127,13 +127,47 @@ fn each_flag_belongs_to_its_own_column() {
 }
 
 #[test]
-fn an_unknown_flag_is_counted_with_a_warning_until_it_is_named() {
+fn an_unknown_flag_is_refused_until_it_is_named() {
     let text = "date,pm10,flag\n2024-03-01,1,\n2024-03-02,2,Q\n";
-    plain(text).assert_warns("--invalid-flag");
+    assert_refused(text, &ReadOptions::default(), &["line 3", "\"Q\"", "--invalid-flag"]);
+    let values = |set: fn(&mut ReadOptions)| with(text, &options(set)).values();
+    assert_eq!(values(|it| it.invalid_flags = vec!["q".into()]), ["f/PM10/1d [1]"]);
+    assert_eq!(values(|it| it.valid_flags = vec!["q".into()]), ["f/PM10/1d [1, 2]"]);
+    assert_eq!(values(|it| it.ignored_columns = vec!["flag".into()]), ["f/PM10/1d [1, 2]"]);
+    plain("date,pm10,flag\n2024-03-01,1,0\n2024-03-02,2,0\n").assert_warns("--invalid-flag");
+}
+
+#[test]
+fn a_blank_among_marks_of_validity_is_refused() {
+    let text = "date,pm10,validity\n2024-03-01,1,1\n2024-03-02,2,\n";
+    assert_refused(text, &ReadOptions::default(), &["line 3", "validity"]);
     assert_eq!(
-        with(text, &options(|it| it.invalid_flags = vec!["q".into()])).values(),
+        with(text, &options(|it| it.invalid_flags = vec!["".into()])).values(),
         ["f/PM10/1d [1]"]
     );
+    assert_eq!(
+        plain("date,pm10,valid\n2024-03-01,1,\n2024-03-02,2,no\n").values(),
+        ["f/PM10/1d [1]"]
+    );
+}
+
+#[test]
+fn a_marker_with_its_point_moved_is_missing_unless_it_could_be_a_reading() {
+    let ozone = plain(column(&["0.041", "-0.999", "-0.001"]));
+    assert_eq!(ozone.values(), ["f/PM10/1d [0.041, -0.001]"]);
+    ozone.assert_warns("-0.999");
+    assert_eq!(readings(&["12.5", "-99.9"]), "[12.5]");
+    assert_eq!(readings(&["12.5", "-0.999"]), "[12.5, -0.999]");
+}
+
+#[test]
+fn a_unit_of_an_element_or_an_area_is_no_concentration() {
+    let unit =
+        |unit: &str| plain(format!("date,value,unit\n2024-03-01,1,{unit}\n")).only().conventions();
+    for other in ["µg N/m³", "ugN/m3", "ug S/m3", "ug/m3 as N", "mg/m²", "mg/m2"] {
+        assert_eq!(unit(other), format!("{other} UTC start"));
+    }
+    assert_eq!(unit("µg/Nm³"), "µg/m³ UTC start");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::{
     import::{
-        grid::{CellType, GridCell},
+        grid::{CellType, GridCell, UNCALCULATED},
         options::DecimalMark,
     },
     model::{Decimal, NANOS_PER_UNIT, SENTINELS, quoted},
@@ -55,6 +55,11 @@ pub(crate) fn is_missing_word(text: &str) -> bool {
 pub(crate) fn is_number(text: &str) -> bool {
     let text = plain_characters(text);
     [DecimalMark::Point, DecimalMark::Comma].into_iter().any(|mark| parse(&text, mark).is_some())
+}
+
+/// A small number such as a percentage, whose only mark is the decimal one.
+pub(crate) fn plain_number(text: &str) -> Option<Decimal> {
+    parse(&text.trim_end_matches(['%', ' ']).replace(',', "."), DecimalMark::Point)
 }
 
 /// A count or a code such as 7, or the 7.0 that a data frame makes of it.
@@ -270,6 +275,11 @@ impl Unreadable {
             Self::Ambiguous(point, comma) => format!(
                 "{text} is {point} with --decimal point and {comma} with --decimal comma; say which"
             ),
+            Self::NotANumber if cell.text == UNCALCULATED => {
+                "the formula was never calculated; open the workbook in a spreadsheet program and \
+                 save it"
+                    .to_owned()
+            }
             Self::NotANumber if cell.kind == CellType::Date => {
                 format!(
                     "expected a number, found the date {text}, which a spreadsheet may \

@@ -10,6 +10,11 @@ pub(crate) fn fold(text: &str) -> String {
     letters.map(|c| if c == 'ł' { 'l' } else { c }).collect()
 }
 
+/// The folded words of a text.
+pub(crate) fn split(text: &str) -> impl Iterator<Item = String> + Clone {
+    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(fold)
+}
+
 /// A name from a file in one spelling: composed accents, and single spaces for any gap.
 pub(crate) fn normalize(text: &str) -> String {
     let words = text.split(|c: char| c.is_whitespace() || c.is_control());
@@ -55,7 +60,8 @@ pub(crate) const INSTRUMENT: Words =
 pub(crate) const POLLUTANT: Words = Words(
     "pollutant airpollutant pollutantname species specie parametername parameter wskaznik
      zanieczyszczenie substancja parametr component komponente schadstoff polluant contaminante
-     inquinante pollutantid pollutantcode airpollutantcode variable measurand substance",
+     inquinante pollutantid pollutantcode airpollutantcode variable measurand substance analyte
+     compound idparam paramid parameterid magnitud",
 );
 pub(crate) const VALUE: Words = Words(
     "value valuenumeric concentration samplemeasurement arithmeticmean rawconc rawconcentration
@@ -69,16 +75,23 @@ pub(crate) const UNIT: Words = Words(
 );
 pub(crate) const STEP: Words =
     Words("averagingtime averagingperiod aggtype aggregation czasusredniania duration resolution");
-pub(crate) const ZONE: Words = Words("timezone tz utcoffset strefaczasowa");
+pub(crate) const ZONE: Words =
+    Words("timezone tz utcoffset gmtoffset tzoffset strefaczasowa zeitzone");
 /// Over such a column 1 and "yes" mean valid.
 pub(crate) const VALIDITY: Words = Words(
     "validity valuevalidity valid isvalid validityflag validflag waznosc wazny poprawny validite",
 );
 /// Over such a column 1 and "yes" mean invalid.
-pub(crate) const INVALIDITY: Words = Words("invalid isinvalid invalidflag");
+pub(crate) const INVALIDITY: Words =
+    Words("invalid isinvalid invalidflag exclude excluded isexcluded rejected discard discarded");
 pub(crate) const FLAG: Words = Words(
     "flag flags flaga status qc qcname qcflag qa qaflag quality qualityflag qualitycode dataflag
-     datastatus statuscode validation",
+     datastatus statuscode validation qccode qastatus qcstatus",
+);
+/// How much of its interval a reading covers.
+pub(crate) const COVERAGE: Words = Words(
+    "coverage coveragepct coveragepercent datacoverage datacapture capture capturepct completeness
+     percentcomplete observationpercent pokrycie kompletnosc",
 );
 /// Numbers that describe a row or a station and are no readings.
 pub(crate) const DESCRIPTIVE: Words = Words(
@@ -92,7 +105,7 @@ pub(crate) const DESCRIPTIVE: Words = Words(
 pub(crate) const DESCRIPTIVE_IF_LONG: Words = Words("x y z n code location sensor device monitor");
 pub(crate) const METHOD: Words = Words(
     "a b atm cf cf1 alt env standard raw corrected calibrated cal ref reference sensor teom fdms
-     bam fidas gravimetric indoor outdoor",
+     bam fidas gravimetric indoor outdoor inside outside uncorrected",
 );
 pub(crate) const WEATHER: Words = Words(
     "t temp temperature temperatura airtemp rh humidity relativehumidity wilgotnosc pres pressure

@@ -62,6 +62,10 @@ impl TimeHeading {
 /// The offset that a text such as "Time (UTC+1)" or "All data GMT" names. "CET" does not count,
 /// since people also write it for a clock with summer time.
 pub(crate) fn offset_in(text: &str) -> Option<i32> {
+    let standard = [("Eastern", -5), ("Central", -6), ("Mountain", -7), ("Pacific", -8)];
+    if let Some((_, hours)) = standard.iter().find(|it| text == format!("{} Standard Time", it.0)) {
+        return Some(hours * 3_600);
+    }
     let text = text.replace(" +", "+").replace("+ ", "+").replace("C -", "C-");
     let mut words = text.split([' ', '(', ')', '[', ']', ',', ';', '_']);
     stamp::parse_offset(words.find(|word| word.starts_with("UTC") || word.starts_with("GMT"))?)

@@ -7,7 +7,10 @@ use jiff::{Timestamp, civil, tz::Offset};
 use crate::{
     import::{
         options::DateOrder,
-        text::{number::plain_characters, words::fold},
+        text::{
+            number::plain_characters,
+            words::{Words, fold},
+        },
     },
     model::{Time, Zone},
 };
@@ -36,27 +39,27 @@ const MONTHS: [&[&str]; 12] = [
     &["dec", "gru", "dez", "dic"],
 ];
 const WEEKDAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
-/// In hours. CST and IST are left out: each names several zones.
-const ZONE_ABBREVIATIONS: &[(&str, i32)] = &[
-    ("Z", 0),
-    ("UTC", 0),
-    ("GMT", 0),
-    ("WET", 0),
-    ("WEST", 1),
-    ("BST", 1),
-    ("CET", 1),
-    ("MEZ", 1),
-    ("CEST", 2),
-    ("MESZ", 2),
-    ("EET", 2),
-    ("EEST", 3),
-    ("EST", -5),
-    ("EDT", -4),
-    ("CDT", -5),
-    ("MST", -7),
-    ("MDT", -6),
-    ("PST", -8),
-    ("PDT", -7),
+/// Minutes ahead of UTC. CST, IST and AST are left out: each names several zones.
+const ZONE_ABBREVIATIONS: &[(i32, Words)] = &[
+    (0, Words("z utc gmt wet")),
+    (60, Words("west bst cet mez")),
+    (120, Words("cest mesz eet sast")),
+    (180, Words("eest msk")),
+    (480, Words("awst hkt sgt")),
+    (540, Words("jst kst")),
+    (570, Words("acst")),
+    (600, Words("aest")),
+    (630, Words("acdt")),
+    (660, Words("aedt")),
+    (720, Words("nzst")),
+    (780, Words("nzdt")),
+    (-240, Words("edt")),
+    (-300, Words("est cdt")),
+    (-360, Words("mdt")),
+    (-420, Words("mst pdt")),
+    (-480, Words("pst akdt")),
+    (-540, Words("akst")),
+    (-600, Words("hst")),
 ];
 
 /// A cell's date and time as written, before the order of day and month is known.
@@ -163,16 +166,58 @@ pub(crate) fn from_serial(days: f64) -> Option<i64> {
 
 /// A date with separators or a month's name, and perhaps a time of day.
 pub(crate) fn parse(text: &str) -> Option<ParsedStamp> {
+    if let Some(stamp) = parse_iso(text.as_bytes()) {
+        return Some(stamp);
+    }
     let text = plain_characters(text);
     let mut scanner = Scanner(&text);
     let date = scanner.date()?;
     let rest = scanner.0.trim_start_matches(['T', 't', ' ', ',', '_', '.', '-', ':', '日']);
-    let clock = if rest.is_empty() || rest == "r." { None } else { Some(parse_clock(rest)?) };
+    let clock = || if rest.contains(" - ") { parse_span(rest) } else { parse_clock(rest) };
+    let clock = if rest.is_empty() || rest == "r." { None } else { Some(clock()?) };
     Some(ParsedStamp { date, clock })
+}
+
+/// The fast path for `2024-03-01 07:05` and `2024-03-01T07:05:30`.
+fn parse_iso(text: &[u8]) -> Option<ParsedStamp> {
+    let [c, d, y, z, b'-', m, n, b'-', e, f, b'T' | b' ', h, i, b':', j, k, ref rest @ ..] = *text
+    else {
+        return None;
+    };
+    let pair = |tens: u8, ones: u8| {
+        (tens.is_ascii_digit() && ones.is_ascii_digit())
+            .then(|| i64::from(tens - b'0') * 10 + i64::from(ones - b'0'))
+    };
+    let seconds = match *rest {
+        [] => 0,
+        [b':', tens, ones] => pair(tens, ones)?,
+        _ => return None,
+    };
+    let (hours, minutes) = (pair(h, i)?, pair(j, k)?);
+    let date = Date::Known(midnight(pair(c, d)? * 100 + pair(y, z)?, pair(m, n)?, pair(e, f)?)?);
+    let clock =
+        TimeOfDay { nanos: hours * HOUR + minutes * MINUTE + seconds * SECOND, offset: None };
+    (hours < 24 && minutes < 60 && seconds < 60).then_some(ParsedStamp { date, clock: Some(clock) })
+}
+
+/// The start of `2024-03-01 07:00-08:00`. Only its column can show that this is no offset.
+pub(crate) fn parse_dated_span(text: &str) -> Option<ParsedStamp> {
+    let text = plain_characters(text);
+    let (start, end) = text.rsplit_once('-')?;
+    let (start, end) = (parse(start.trim_end())?, parse_clock(end.trim_start())?);
+    (1..=HOUR).contains(&(end.nanos - start.clock?.nanos).rem_euclid(DAY)).then_some(start)
 }
 
 /// A time that is one number: 20240301 with or without a clock, a Unix time, or a serial.
 pub(crate) fn parse_numeric(text: &str) -> Option<ParsedStamp> {
+    // With fewer digits than its exponent asks for, a spreadsheet has rounded it.
+    if let Some((mantissa, exponent)) = text.split_once(['e', 'E']) {
+        let digits = mantissa.replacen(['.', ','], "", 1);
+        let (whole, fraction) =
+            digits.split_at_checked(usize::from(exponent.parse::<u8>().ok()?) + 1)?;
+        return parse_numeric(&format!("{whole}.{fraction}"))
+            .filter(|_| mantissa.find(['.', ',']) == Some(1));
+    }
     let (whole, fraction) = text.split_once(['.', ',']).unwrap_or((text, ""));
     if !whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit()) {
         return None;
@@ -243,14 +288,23 @@ pub(crate) fn parse_span(text: &str) -> Option<TimeOfDay> {
 
 /// Seconds ahead of UTC, from `+01:00`, `UTC+1` or `CET`.
 pub(crate) fn parse_offset(text: &str) -> Option<i32> {
-    if let Some((_, hours)) = ZONE_ABBREVIATIONS.iter().find(|it| it.0.eq_ignore_ascii_case(text)) {
-        return Some(hours * 3_600);
+    let is_named = |names: &Words| names.iter().any(|name| name.eq_ignore_ascii_case(text));
+    if text.bytes().all(|it| it.is_ascii_alphabetic()) {
+        return ZONE_ABBREVIATIONS.iter().find(|it| is_named(&it.1)).map(|it| it.0 * 60);
     }
     // What follows the offset, as in `+0100 CET` or `+01:00[Europe/Warsaw]`, adds nothing.
     let text = text.split([' ', '[']).next()?;
     let is_offset = text.trim_start_matches(['U', 'T', 'C', 'G', 'M']).starts_with(['+', '-']);
     let zone: Zone = is_offset.then(|| text.parse().ok())??;
     Some(zone.rules().to_offset(Timestamp::UNIX_EPOCH).seconds())
+}
+
+/// Whether `word` is a month's English name, whole or in three letters.
+pub(crate) fn is_month(word: &str) -> bool {
+    let names = Words(
+        "january february march april may june july august september october november december",
+    );
+    names.iter().any(|name| word == name || word == &name[..3])
 }
 
 pub(crate) fn parse_month(name: &str) -> Option<i64> {

@@ -148,8 +148,34 @@ impl WallClock<'_> {
 }
 
 /// Hours that run from 01:00 to a later 00:00 very likely close their hours.
-pub(crate) fn looks_hour_ending(times: &[RowTime]) -> bool {
-    let locals = || times.iter().map(|time| time.stamp.local());
-    locals().min().is_some_and(|first| first.rem_euclid(DAY) == HOUR)
-        && locals().max().is_some_and(|last| last.rem_euclid(DAY) == 0)
+pub(crate) fn looks_hour_ending(first: i64, last: i64) -> bool {
+    first.rem_euclid(DAY) == HOUR && last.rem_euclid(DAY) == 0
+}
+
+/// The first row of about a day on which the readings come too seldom for `step`, and their gap.
+///
+/// With a step, only even gaps count, since a sensor that often fails has uneven ones.
+pub(crate) fn sparse_stretch(times: &[RowTime], step: Option<Step>) -> Option<(u32, i64)> {
+    const STRETCH: i64 = 20 * HOUR;
+    // Without a step an hour needs a reading in three of its quarters.
+    let longest = step.map_or(20 * stamp::MINUTE, |step| step.nanos() / 3 * 4);
+    let (mut start, mut last_gap, mut span, mut gaps, mut even) = (0, 0, 0, 0, 0);
+    for (at, pair) in times.windows(2).enumerate() {
+        let gap = pair[1].stamp.local().saturating_sub(pair[0].stamp.local()).saturating_abs();
+        let is_even = gap.abs_diff(last_gap) <= gap as u64 / 8;
+        if gap == 0 {
+            continue;
+        } else if gap <= longest || gap > DAY + HOUR {
+            (start, span, gaps, even) = (at + 1, 0, 0, 0);
+        } else if step.is_some() && !is_even {
+            (start, span, gaps, even) = (at, gap, 1, 1);
+        } else {
+            (span, gaps, even) = (span + gap, gaps + 1, if is_even { even + 1 } else { 1 });
+        }
+        last_gap = gap;
+        if span >= STRETCH && (even >= 3 || gaps >= 12) {
+            return Some((times[start].row, span / gaps));
+        }
+    }
+    None
 }
