@@ -66,6 +66,7 @@ pub(super) fn parse_prefix(text: &str) -> Result<String, String> {
 pub(super) async fn run(args: Args) -> Result<(), Failure> {
     let options = ReadOptions { prefix: args.prefix.unwrap_or_default(), ..args.files.options()? };
     if args.print_layout {
+        let options = ReadOptions { wants_layout: true, ..options };
         return detected::print_layout(&files::read(&args.paths, &options)?);
     } else if args.dry_run {
         let found = files::read(&args.paths, &options)?;

@@ -47,7 +47,7 @@ use crate::model::{Error, Reason, Result};
 /// All that a set of files holds.
 #[derive(Debug)]
 pub(crate) struct FileSet {
-    /// By name. Never empty.
+    /// By name. Empty only if the layout was all that was wanted.
     pub(crate) series: Vec<FileSeries>,
     pub(crate) tables: Vec<TableInfo>,
     pub(crate) warnings: Vec<String>,
@@ -78,6 +78,9 @@ pub(crate) fn read(
             }
             Err((source, error)) => return Err(refusal(error.describe(&source))),
         }
+    }
+    if options.wants_layout {
+        return Ok(FileSet { series: Vec::new(), tables, warnings });
     }
     units::settle(&mut parts, &options.units, &mut warnings);
     name::set_origins(&mut parts, options.sheet.is_some());

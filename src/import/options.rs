@@ -36,6 +36,8 @@ pub(crate) struct ReadOptions {
     pub(crate) prefix: String,
     /// The readings will be averaged, so a step that would void their days is refused. No flag.
     pub(crate) needs_step: bool,
+    /// `--print-layout`: a table whose rows are refused still gives its layout, with a warning.
+    pub(crate) wants_layout: bool,
 }
 
 impl ReadOptions {

@@ -108,9 +108,49 @@ fn read_under(
     let mut remarks = Diagnostics::new(source, options.skip_invalid);
     let name = Path::new(&source.file).file_name().unwrap_or_default().to_string_lossy();
     let layout = Layout::settle(grid, file, &name, options, &mut remarks)?;
-    let mut clock = TimeReader::new(grid, &layout, options)?;
+    let mut table = ParsedTable {
+        detected: TableInfo {
+            source: source.clone(),
+            publisher: file.name.clone(),
+            format,
+            layout: layout.describe(),
+            roles: layout.column_roles(),
+            layout_file: None,
+            date_order: None,
+            first_line: grid.row(layout.header.first_data).line,
+            rows: 0,
+            flagged: 0,
+        },
+        parts: Vec::new(),
+        exported: ExportedSet::default(),
+        warnings: Vec::new(),
+    };
+    let is_refused = match read_rows(grid, &layout, options, remarks, &mut table) {
+        Err(error) if options.wants_layout => {
+            table.warnings.push(error.describe(source));
+            true
+        }
+        read => read.map(|()| false)?,
+    };
+    if options.wants_layout {
+        let file = layout.to_file(grid, is_refused);
+        table.detected.layout_file = Some(with_flags(file, table.detected.date_order, options));
+    }
+    Ok(table)
+}
+
+fn read_rows<'a>(
+    grid: &'a CellGrid,
+    layout: &'a Layout<'a>,
+    options: &'a ReadOptions,
+    mut remarks: Diagnostics<'a>,
+    table: &mut ParsedTable,
+) -> Result<()> {
+    let file = layout.file;
+    let mut clock = TimeReader::new(grid, layout, options)?;
+    table.detected.date_order = clock.date_order();
     let (mut rows, mut grouper) =
-        (RowSelection::new(grid, &layout)?, Grouper::new(&layout.keys, file));
+        (RowSelection::new(grid, layout)?, Grouper::new(&layout.keys, file));
     clock.scan(&mut remarks, |row, time, remarks| {
         rows.takes(row, remarks).map(|is_taken| is_taken.then(|| grouper.add(row, time))).map(drop)
     })?;
@@ -122,17 +162,17 @@ fn read_under(
     let selection = SeriesFilter::new(&groups, &layout.channels, options)?;
     groups.retain(|group| layout.channels.iter().any(|channel| selection.takes(group, channel)));
     layout.check_unused(grid, groups.iter())?;
-    check_zones(grid, &layout, &groups, options)?;
+    check_zones(grid, layout, &groups, options)?;
     let table_step = timeline::infer_step(&clock.survey.first);
     let mut reader = GroupReader {
         grid,
-        layout: &layout,
+        layout,
         options,
         selection,
-        source: Arc::new(source.clone()),
+        source: Arc::new(table.detected.source.clone()),
         table_step,
-        stamps: stamps(&layout, &clock.survey, table_step, options, &mut remarks),
-        cells: CellReader::new(grid, &layout, options),
+        stamps: stamps(layout, &clock.survey, table_step, options, &mut remarks),
+        cells: CellReader::new(grid, layout, options),
         remarks,
     };
     let mut parts = Vec::new();
@@ -150,39 +190,23 @@ fn read_under(
             "every reading under {names} is missing or invalid"
         )));
     }
-    let detected = TableInfo {
-        source: source.clone(),
-        publisher: file.name.clone(),
-        format,
-        layout: layout.describe(),
-        roles: layout.column_roles(),
-        layout_file: Some(with_flags(layout.to_file(grid), &clock, &parts, options)),
-        date_order: clock.date_order(),
-        first_line: grid.row(layout.header.first_data).line,
-        rows: clock.survey.rows,
-        flagged,
-    };
-    Ok(ParsedTable {
-        detected,
-        parts,
-        exported: ExportedSet::default(),
-        warnings: remarks.finish(),
-    })
+    (table.detected.rows, table.detected.flagged) = (clock.survey.rows, flagged);
+    (table.parts, table.warnings) = (parts, remarks.finish());
+    Ok(())
 }
 
-/// Adds what the flags said, and what only the rows could show.
+/// Adds what the flags said, and the order of the dates. A step that the stamps show is left to them.
 fn with_flags(
     mut file: LayoutFile,
-    clock: &TimeReader<'_>,
-    parts: &[Fragment],
+    date_order: Option<DateOrder>,
     options: &ReadOptions,
 ) -> LayoutFile {
-    let is_even = parts.iter().all(|part| part.step == parts[0].step);
-    file.step = is_even.then_some(Text(StepText(parts[0].step)));
+    file.step =
+        (options.step.is_some() || options.is_irregular).then_some(Text(StepText(options.step)));
     file.zone = options.zone.clone().map(Text);
     file.stamps = options.stamps.map(Stamps::into).or(file.stamps);
     file.midnight_ends_day = options.stamps == Some(Stamps::End);
-    (file.date_order, file.decimal) = (clock.date_order(), options.decimal);
+    (file.date_order, file.decimal) = (date_order, options.decimal);
     file.time_format.clone_from(&options.time_format);
     file.missing.clone_from(&options.missing);
     file.valid_flags.retain(|flag| !options.invalid_flags.contains(flag));

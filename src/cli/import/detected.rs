@@ -54,6 +54,7 @@ pub(super) fn print_layout(files: &FileSet) -> Result<(), Failure> {
         [TableInfo { layout_file: Some(file), .. }] => {
             Ok(io::stdout().write_all(file.to_toml().as_bytes())?)
         }
+        [] => Err(Failure::refused("the flags select nothing in it")),
         [_] => Err(Failure::refused("an export of exceed has no layout")),
         _ => Err(Failure::usage("--print-layout takes one file, and one --sheet of a workbook")),
     }

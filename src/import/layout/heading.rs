@@ -26,14 +26,15 @@ const DERIVED: Words = Words(
      8hr lead pb arsenic as cadmium cd nickel ni bap pyrene piren olow arsen kadm nikiel stddev
      stdv stderr deviation sigma variance iqr unc percentile p05 p25 p75 p90 p95 p98 p99 pct counts
      cnt num nb cm3 m2 dl coarse noy noz eth ethyl daqi eaqi aqhi subindex forecast predicted
-     moving gleitend",
+     moving gleitend err iqa aqius aqicn kg mv",
 );
 /// Words that could also be in a station's name, and so mean something else only by themselves.
 const OTHER_QUANTITIES: Words = Words(
     "median peak highest lowest high low range sulfate sulphate so4 nitrate no3 ammonium nh4 organic
      elemental black carbon bc ebc oc ec soot chloride sodium potassium calcium magnesium iron zinc
      mercury toluene xylene formaldehyde hcho methane ch4 nmhc thc voc vocs tvoc tsp ufp pnc radon
-     pollen noise temperature humidity pressure",
+     pollen noise temperature humidity pressure copper manganese chromium vanadium zn fe cu mn cr hg
+     benzoapyrene pmcoarse pmc",
 );
 /// The longest name of a pollutant or a unit has this many words.
 const LONGEST_NAME: usize = 5;
@@ -85,7 +86,43 @@ impl Heading {
 
     /// Whether it surely names something that is no known pollutant.
     pub(crate) fn is_other_quantity(&self) -> bool {
-        self.is_derived || is_other_quantity(&self.name) || words::WEATHER.has(&fold(&self.name))
+        self.is_derived
+            || is_other_quantity(&self.name)
+            || words::WEATHER.has(&fold(&self.name))
+            || self.in_other_language().is_some()
+    }
+
+    /// The gas that its whole name is, in a language in which no series is named for it.
+    pub(crate) fn in_other_language(&self) -> Option<Pollutant> {
+        let names = [
+            (
+                "NO2",
+                Words(
+                    "stickstoffdioxid dioxydedazote dioxidodenitrogeno biossidodiazoto stikstofdioxide",
+                ),
+            ),
+            (
+                "SO2",
+                Words(
+                    "schwefeldioxid dioxydedesoufre dioxidodeazufre biossidodizolfo zwaveldioxide",
+                ),
+            ),
+            ("CO", Words("kohlenmonoxid monoxydedecarbone monoxidodecarbono monossidodicarbonio")),
+            ("O3", Words("ozono")),
+        ];
+        Pollutant::known(names.iter().find(|it| it.1.has(&fold(&self.name)))?.0)
+    }
+
+    /// Whether a word before a size of dust makes it something in that dust, as in "Copper PM10".
+    pub(crate) fn is_constituent(&self) -> bool {
+        let dust =
+            Words("dust staub feinstaub partikel particules particulas polveri fijnstof suspended");
+        let is_dust = self.pollutant.as_ref().is_some_and(Pollutant::is_particulate);
+        let is_other = |before: &String| {
+            self.name.starts_with(&format!("{before} "))
+                && !split(before).any(|it| dust.has(&it) || words::METHOD.has(&it))
+        };
+        is_dust && self.before.as_ref().is_some_and(is_other)
     }
 
     /// Whether something beside its pollutant could make it another quantity. A method or a running
@@ -196,8 +233,9 @@ fn is_derived(before: &str, after: &str) -> bool {
     let is_within =
         [" in ", " w ", " w pyle ", " w pyle zawieszonym "].iter().any(|it| before.ends_with(it));
     let names_another = find_pollutant(after, &word_ranges(after)).is_some();
-    let has_other_unit = ["#/", "(#", "%", ">"].iter().any(|sign| after.contains(sign))
-        || after.split_once(['(', '[']).is_some_and(|it| is_of_an_element(it.1));
+    let has_other_unit =
+        ["#/", "(#", "%", ">", "±", "/L", "/l)"].iter().any(|sign| after.contains(sign))
+            || after.split_once(['(', '[']).is_some_and(|it| is_of_an_element(it.1));
     let is_other = |text: &str| has_derived_word(text) || is_other_quantity(text);
     is_attached
         || is_within
@@ -210,7 +248,9 @@ fn is_derived(before: &str, after: &str) -> bool {
 /// A statistic such as "Max", or a substance such as "Black carbon", and nothing else.
 pub(crate) fn is_other_quantity(text: &str) -> bool {
     let mut words = split(text).filter(|word| !FILLER.has(word)).peekable();
-    words.peek().is_some() && words.all(|word| DERIVED.has(&word) || OTHER_QUANTITIES.has(&word))
+    OTHER_QUANTITIES.has(&fold(text))
+        || (words.peek().is_some()
+            && words.all(|word| DERIVED.has(&word) || OTHER_QUANTITIES.has(&word)))
 }
 
 /// "PM10-2.5" is the dust between two sizes.

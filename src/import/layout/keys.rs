@@ -5,6 +5,7 @@ use jiff::tz::Offset;
 
 use super::{
     columns::{Column, Columns},
+    flag::FlagKind,
     heading::{self, Heading},
 };
 use crate::{
@@ -76,7 +77,8 @@ impl Keys {
         };
         keys.columns().for_each(|column| columns.take(column));
         if roles.others == Some(OtherColumns::Station) && options.station_columns.is_empty() {
-            keys.station.extend(columns.free().map(|it| (it.index, 0)));
+            let tags = columns.free().filter(|it| FlagKind::of(&it.folded).is_none());
+            keys.station.extend(tags.map(|it| (it.index, 0)));
         } else if may_detect && roles.others.is_none() {
             keys.detect(columns);
         }
@@ -107,12 +109,22 @@ impl Keys {
             self.pollutant.or_else(|| columns.find(words::POLLUTANT, |_| true)).or_else(by_content);
         let has_steps = |it: &Column<'_>| it.mostly(|text| step::parse(text).is_some());
         self.step = self.step.or_else(|| columns.find(words::STEP, has_steps));
-        let has_zones = |it: &Column<'_>| {
-            it.sample.iter().all(|text| {
-                stamp::parse_offset(text).is_some() && !is_number(text) && *text != "West"
-            })
+        let has_zones = |it: &&Column<'_>| {
+            let has = |list: Words| words::split(it.heading).any(|word| list.has(&word));
+            let is_hours = |text: &str| {
+                has(Words("utc gmt tz")) && text.parse::<i8>().is_ok_and(|it| it.abs() <= 14)
+            };
+            let is_named = |text: &str| {
+                stamp::parse_offset(text).is_some() && !is_number(text) && text != "West"
+            };
+            has(Words("zone timezone tz offset"))
+                && it.sample.iter().all(|text| {
+                    is_hours(text)
+                        || is_named(text)
+                        || (text.contains('/') && text.parse::<Zone>().is_ok())
+                })
         };
-        let by_content = || columns.find(Words("zone offset"), has_zones);
+        let by_content = || columns.free().find(has_zones).map(|it| it.index);
         self.zone = self.zone.or_else(|| columns.find(words::ZONE, |_| true)).or_else(by_content);
     }
 
@@ -159,7 +171,10 @@ impl Keys {
         let zone = zone.rsplit_once("/timezone/").map_or(zone, |(_, zone)| zone);
         let offset = stamp::parse_offset(zone).filter(|_| file.network_zones);
         let fixed = offset.and_then(|seconds| Offset::from_seconds(seconds).ok()).map(Zone::fixed);
-        let heading = Heading::parse(text(self.pollutant));
+        let mut heading = Heading::parse(text(self.pollutant));
+        if heading.is_constituent() {
+            heading.pollutant = None;
+        }
         // Where a publisher's columns tell its instruments apart, the text need not.
         let is_named_so = coded.is_none() && file.usual_instruments.is_empty();
         let variant = heading.pollutant.as_ref().filter(|_| !heading.is_plain() && is_named_so);

@@ -108,7 +108,7 @@ impl<'a> Layout<'a> {
         layout.take_captures(grid, name, options);
         layout.check_cut_numbers(grid)?;
         layout.check_unheaded(options)?;
-        layout.check_declared_pollutant(options)?;
+        layout.check_declared_pollutant(grid, options)?;
         layout.warn_of_unread_numbers(options, remarks);
         Ok(layout)
     }
@@ -195,7 +195,15 @@ fn take_coverage(columns: &mut Columns<'_>, file: &LayoutFile) -> Result<Option<
     let listed = columns.assigned("", &[], file.columns.coverage.as_slice(), file)?.pop();
     let detected = || {
         let column = columns
-            .find(words::COVERAGE, |_| !file.is_built_in && file.columns.others.is_none())?;
+            .free()
+            .filter(|_| !file.is_built_in && file.columns.others.is_none())
+            .find(|it| {
+                words::COVERAGE.has(&it.folded)
+                    || (it.heading.contains('%')
+                        && it.folded.contains("valid")
+                        && !Heading::parse(it.heading).is_derived)
+            })?
+            .index;
         let most = columns.get(column).sample.iter().filter_map(|text| plain_number(text)).max()?;
         let whole = [1, 100]
             .into_iter()

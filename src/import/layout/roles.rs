@@ -1,6 +1,8 @@
 //! The role of every column, for people and as a layout file.
 
-use super::{Layout, time_columns::DateTimeColumns};
+use std::collections::HashMap;
+
+use super::{Layout, time_columns::DateTimeColumns, value_columns::ValueColumn};
 use crate::{
     import::{
         grid::CellGrid,
@@ -13,7 +15,7 @@ impl Layout<'_> {
     /// Each role with its columns. A column that is in none of them is ignored.
     fn roles(&self) -> [(&'static str, Vec<usize>); 12] {
         let moment = |it: Option<DateTimeColumns>| it.map(|it| it.columns()).unwrap_or_default();
-        let of_channels = |column: fn(&super::ValueColumn) -> Option<usize>| {
+        let of_channels = |column: fn(&ValueColumn) -> Option<usize>| {
             let mut columns = Vec::from_iter(self.channels.iter().filter_map(column));
             columns.dedup();
             columns
@@ -67,9 +69,11 @@ impl Layout<'_> {
         format!("{shape}; {}", Vec::from_iter(roles).join(", "))
     }
 
-    /// A file under which nothing about the columns is left to detect.
-    pub(crate) fn to_file(&self, grid: &CellGrid) -> LayoutFile {
-        let mut counts = std::collections::HashMap::new();
+    /// A file that gives every column its role, unless the table `is_refused`. What titles say is
+    /// left to them, since those of the next table may say something else.
+    pub(crate) fn to_file(&self, grid: &CellGrid, is_refused: bool) -> LayoutFile {
+        let has_titles = self.header.first_data > 1 || !self.file.captures.is_empty();
+        let mut counts = HashMap::new();
         self.columns.all().iter().for_each(|it| *counts.entry(it.heading).or_insert(0) += 1);
         let name = |column: usize| match self.columns.get(column).heading {
             heading if heading.is_empty() || counts[heading] > 1 => ColumnName::Number(column + 1),
@@ -79,8 +83,21 @@ impl Layout<'_> {
             self.roles().map(|(_, columns)| Vec::from_iter(columns.into_iter().map(name)));
         let [pollutant, step, zone, coverage] =
             [pollutant, step, zone, coverage].map(|mut it| it.pop());
-        let ignored = self.ignored().into_iter().map(name).collect();
-        let values = self.channels.iter().map(|it| ValueEntry {
+        let is_settled = |column: &usize| !is_refused || !self.unexplained.contains(column);
+        let ignored = self.ignored().into_iter().filter(is_settled).map(name).collect();
+        let untitled = |it: &ValueColumn| {
+            if has_titles {
+                ValueColumn {
+                    column: it.column,
+                    unit_column: it.unit_column,
+                    flag_column: it.flag_column,
+                    ..ValueColumn::default()
+                }
+            } else {
+                it.clone()
+            }
+        };
+        let values = self.channels.iter().map(untitled).map(|it| ValueEntry {
             column: name(it.column),
             station: it.station.clone(),
             pollutant: it.pollutant.clone().map(Text),
@@ -112,9 +129,10 @@ impl Layout<'_> {
         let has = |heading: &str| self.columns.named(heading, "").is_ok();
         file.rows.retain(|heading, _| has(heading));
         file.warn_of.retain(|heading, _| has(heading));
-        file.captures.clear();
-        file.clock = self.clock.clone().map(Text);
-        file.stamps = self.stamps.map(Stamps::into);
+        if !has_titles {
+            (file.clock, file.stamps) =
+                (self.clock.clone().map(Text), self.stamps.map(Stamps::into));
+        }
         file.min_coverage = self.coverage.map(|it| Text(it.1));
         file
     }

@@ -37,10 +37,11 @@ impl RowLengths {
             has_gap |= row.cells().len() < end;
             ends_blank |= end < fields;
         }
-        let usual = counts.into_iter().max_by_key(|it| it.1)?.0;
+        let usual = *counts.iter().max_by_key(|it| it.1)?.0;
+        let are_many_short = counts.range(..usual).map(|it| it.1).sum::<usize>() > 2;
         let headed = layout.columns.all().iter().rposition(|it| !it.heading.is_empty());
         let headed = headed.map_or(usual, |last| last + 1);
-        Some(Self { usual, headed, drops_last_blanks: has_gap && !ends_blank })
+        Some(Self { usual, headed, drops_last_blanks: has_gap && !ends_blank && are_many_short })
     }
 
     /// Where and why the row cannot be trusted.
@@ -54,7 +55,12 @@ impl RowLengths {
         let misfit = row.cells().filter(|cell| cell.column < self.headed).find(|cell| {
             let column = layout.columns.get(cell.column);
             match is_number(cell.text) {
-                true => column.texts > 2 * column.numbers,
+                true => {
+                    column.texts > 2 * column.numbers
+                        || (column.numbers == 1
+                            && fields > self.usual.max(self.headed)
+                            && !layout.is_channel(cell.column))
+                }
                 false => {
                     has_numbers(cell.column)
                         && !starts_as_number(cell.text)
@@ -64,7 +70,8 @@ impl RowLengths {
             }
         });
         let width = self.usual.min(self.headed).min(layout.columns.all().len());
-        let lacks_number = !self.drops_last_blanks && (fields..width).any(has_numbers);
+        let has_gap = row.cells().len() < fields;
+        let lacks_number = !self.drops_last_blanks && !has_gap && (fields..width).any(has_numbers);
         let beyond = self.usual.max(self.headed);
         let has_extra_number = is_number(row.text(beyond)) && has_numbers(width - 1);
         let column = match misfit {

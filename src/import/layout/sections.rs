@@ -94,8 +94,12 @@ impl Layout<'_> {
     /// Its words, less those that could be parts of a date.
     fn gist(&self, row: GridRow<'_>) -> Vec<String> {
         let is_exact = self.names_subject(row);
-        let is_dated = |word: &str| word.starts_with(char::is_numeric) || stamp::is_month(word);
         let words = row.cells().flat_map(|cell| split(cell.text));
+        let is_year = |word: &str| matches!(word.get(..4).map(str::parse), Some(Ok(1_900..2_100)));
+        let has_date =
+            words.clone().any(|word| is_year(&word) || stamp::is_month(&word) || word == "page");
+        let is_dated =
+            |word: &str| has_date && (word.starts_with(char::is_numeric) || stamp::is_month(word));
         words.filter(|word| is_exact || !is_dated(word)).map(|word| fold(&word)).collect()
     }
 }

@@ -32,13 +32,14 @@ const MARK_STEMS: Words = Words(
 const MARK_WORDS: Words = Words("qc qa ok bad mode mark use used drop keep ignore");
 const KEY_WORDS: Words = Words(
     "id entity tag tags sensor device box node host serial station site location city town channel
-     probe monitor instrument topic room mac sn logger",
+     probe monitor instrument topic room mac sn logger kit chip dev",
 );
 const CATEGORY_STEMS: Words = Words("aqi index indeks indice categor kategor airquality band");
 const HARMLESS_WORDS: Words = Words(
     "weather wind direction dir sky condition conditions cloud clouds snow pogoda wiatr kierunek
      wetter holiday weekend workday daylight night day month method operator observer description
-     dominant main primary level colour color grade",
+     dominant main primary level colour color grade file firmware version summary exceeded exceedance
+     dst battery rssi signal voltage samples hours n interval uptime flow speed",
 );
 const HARMLESS_TEXTS: Words = Words(
     "n nne ne ene e ese se sse s ssw sw wsw w wnw nw nnw calm mon tue wed thu fri sat sun monday
@@ -46,6 +47,9 @@ const HARMLESS_TEXTS: Words = Words(
 );
 /// In exports of databases, such a column may hold `sensor.garden_temperature`.
 const NAMES_OF_SIGNALS: Words = Words("entityid entity topic measurement metric name key");
+const COORDINATES: Words = Words("lat latitude lon lng long longitude easting northing");
+/// Under an unknown heading, so few different numbers are more likely codes than measurements.
+const MOST_CODES: usize = 4;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Suspicion {
@@ -55,15 +59,20 @@ enum Suspicion {
     Harmless,
 }
 
+fn is_coordinate(column: &Column<'_>) -> bool {
+    COORDINATES.has(&column.folded)
+}
+
 fn by_heading(column: &Column<'_>) -> Suspicion {
     let has_word = |list: Words| split(column.heading).any(|word| list.has(&word));
     let has_stem = |list: Words| list.iter().any(|stem| column.folded.contains(stem));
-    let is_plain_key = |key: &str| key.len() > 2 && column.folded.strip_suffix("id") == Some(key);
-    if has_stem(MARK_STEMS) && !has_stem(CATEGORY_STEMS) || has_word(MARK_WORDS) {
+
+    let is_grade = has_stem(CATEGORY_STEMS) && !has_stem(Words("flag status valid"));
+    if has_stem(MARK_STEMS) && !is_grade || has_word(MARK_WORDS) {
         Suspicion::Mark
     } else if has_word(words::WEATHER) || has_word(HARMLESS_WORDS) || has_stem(CATEGORY_STEMS) {
         Suspicion::Harmless
-    } else if has_word(KEY_WORDS) || KEY_WORDS.iter().any(is_plain_key) {
+    } else if has_word(KEY_WORDS) || column.folded.ends_with("id") || is_coordinate(column) {
         Suspicion::Key
     } else if has_word(words::DESCRIPTIVE) || words::DESCRIPTIVE.has(&column.folded) {
         Suspicion::Harmless
@@ -83,9 +92,11 @@ impl Layout<'_> {
             let suspicion = by_heading(column);
             let is_numeric = column.numbers > column.texts && column.mostly(is_number);
             let is_code = |text: &&str| match suspicion {
-                Suspicion::Mark | Suspicion::Key => code(text).is_some(),
-                Suspicion::Unknown => matches!(code(text), Some(0 | 1)),
+                _ if is_coordinate(column) => !self.file.is_built_in,
                 Suspicion::Harmless => false,
+                // A unit in brackets makes it a measurement.
+                Suspicion::Unknown => code(text).is_some() && !column.heading.contains(['(', '[']),
+                Suspicion::Mark | Suspicion::Key => code(text).is_some(),
             };
             if is_numeric && !column.sample.iter().all(is_code) {
                 continue;
@@ -108,29 +119,42 @@ impl Layout<'_> {
         let has_reading = |row: &GridRow<'_>| {
             row.cells().any(|cell| self.is_channel(cell.column) && !is_missing_word(cell.text))
         };
+        let is_measure = is_numeric && (suspicion == Suspicion::Unknown || is_coordinate(column));
+        let most_texts = if is_measure { MOST_CODES } else { MOST_TEXTS };
         let (mut texts, mut second, mut count) = (BTreeSet::new(), None, 0);
         for row in rows.filter(has_reading) {
             let text = Some(row.text(column.index)).filter(|it| !is_missing_word(it)).unwrap_or("");
-            if texts.insert(text) && texts.len() == 2 {
+            if texts.insert(text)
+                && (texts.len() == 2 || (count == 0 && flag::tells_of_a_fault(text)))
+            {
                 second = Some(row);
-            } else if texts.len() > MOST_TEXTS {
+            } else if texts.len() > most_texts {
                 return Ok(());
             }
             count += 1;
         }
         let Some(row) = second else { return Ok(()) };
         let present = || texts.iter().copied().filter(|text| !text.is_empty());
-        let is_category = CATEGORY_STEMS.iter().any(|stem| column.folded.contains(stem));
+        let is_category = suspicion == Suspicion::Harmless
+            && CATEGORY_STEMS.iter().any(|stem| column.folded.contains(stem));
         let is_harmless =
             |text: &&str| HARMLESS_TEXTS.has(&fold(text)) || stamp::parse(text).is_some();
         let is_varied = texts.len() * 2 > count && (count >= 8 || texts.len() == count);
         let suspicion = match suspicion {
             _ if !is_category && present().any(flag::tells_of_a_fault) => Suspicion::Mark,
+            _ if texts.len() == 1 => return Ok(()),
+            _ if !is_category && present().any(|it| fold(it) == "bad") && texts.len() == 2 => {
+                Suspicion::Mark
+            }
             _ if present().all(flag::is_valid_word) && !texts.contains("") => return Ok(()),
             Suspicion::Harmless => return Ok(()),
-            Suspicion::Key if is_numeric && is_varied => return Ok(()),
+            Suspicion::Key if is_varied && (is_numeric || count > 2) => return Ok(()),
             Suspicion::Unknown if self.file.is_built_in => return Ok(()),
-            Suspicion::Unknown if is_numeric && present().any(|it| code(it) > Some(1)) => {
+            Suspicion::Unknown
+                if is_numeric
+                    && count < 4 * texts.len()
+                    && present().any(|it| code(it) > Some(1)) =>
+            {
                 return Ok(());
             }
             Suspicion::Unknown if !is_numeric && is_varied && count >= 8 => return Ok(()),
@@ -150,7 +174,7 @@ impl Layout<'_> {
             _ => as_flag + &as_key,
         };
         let message = format!(
-            "column {name} varies within one series ({}) and has no known role; {advice}if it does \
+            "column {name} has {} within one series, and no known role; {advice}if it does \
              not matter, pass --ignore-column {name}",
             listed(texts.iter().copied())
         );
@@ -178,12 +202,16 @@ impl Layout<'_> {
     }
 
     /// `--pollutant` says what a table holds only if no column says otherwise.
-    pub(super) fn check_declared_pollutant(&self, options: &ReadOptions) -> Result<()> {
+    pub(super) fn check_declared_pollutant(
+        &self,
+        grid: &CellGrid,
+        options: &ReadOptions,
+    ) -> Result<()> {
         let is_named = self.keys.pollutant.is_some()
             || self.channels.iter().any(|it| it.pollutant.is_some() && !it.is_unidentified);
         let wanted = options.pollutant.as_ref().and_then(|it| Pollutant::known(it.as_str()));
         let Some(wanted) = wanted.filter(|_| !is_named) else { return Ok(()) };
-        let names_another = |text: &&&str| {
+        let names_another = |text: &&str| {
             let heading = Heading::parse(text);
             heading.is_derived
                 || heading.pollutant.is_some_and(|it| it != wanted)
@@ -191,7 +219,12 @@ impl Layout<'_> {
         };
         let keys = self.keys.station.iter().map(|it| it.0);
         for column in keys.chain(self.unexplained.iter().copied()).map(|it| self.columns.get(it)) {
-            let mut signals = column.sample.iter().filter(|text| !text.contains(' '));
+            let (rows, mut seen) =
+                (grid.rows(self.header.first_data..grid.height()), BTreeSet::new());
+            let texts = rows.map(|row| row.text(column.index));
+            let mut signals = texts.filter(|text| {
+                !text.contains(' ') && seen.len() < MOST_TEXTS && seen.insert(*text)
+            });
             if NAMES_OF_SIGNALS.has(&column.folded)
                 && let Some(text) = signals.find(names_another)
             {

@@ -41,6 +41,10 @@ pub(crate) fn describe(
         labels,
         keys,
         has_one_channel: all.len() == 1,
+        has_subheaded_mean: all
+            .iter()
+            .filter_map(|it| labels.subheading(it.column.index))
+            .any(is_mean),
         headings_are_quantities: candidate::name_pollutants(all) || keys.has_station(),
         by_heading: HashMap::new(),
         by_pollutant: HashMap::new(),
@@ -80,6 +84,8 @@ struct TableContext<'a> {
     labels: &'a Labels<'a>,
     keys: &'a Keys,
     has_one_channel: bool,
+    /// Then the other subheadings are statistics too, in whatever language.
+    has_subheaded_mean: bool,
     headings_are_quantities: bool,
     /// How many columns have each.
     by_heading: HashMap<&'a String, usize>,
@@ -109,10 +115,10 @@ impl TableContext<'_> {
             Some(&*it.heading.name)
                 .filter(|_| it.pollutant.is_some() && self.labels.names_topic.is_none()),
         ];
-        let statistic = statistic
-            .into_iter()
-            .flatten()
-            .find(|text| it.station.as_deref() != Some(text) && is_other_quantity(text));
+        let is_statistic =
+            |text: &&str| it.station.as_deref() != Some(text) && is_other_quantity(text);
+        let beside_a_mean = below.filter(|text| self.has_subheaded_mean && !is_mean(text));
+        let statistic = statistic.into_iter().flatten().find(is_statistic).or(beside_a_mean);
         if let Some((whole, statistic)) = pollutant.clone().zip(statistic.map(str::to_owned)) {
             pollutant = shortened(&format!("{whole} {statistic}")).parse().ok();
             (station, place) =
@@ -164,6 +170,11 @@ impl TableContext<'_> {
             HeadingInfo { place: name, ..none }
         }
     }
+}
+
+fn is_mean(text: &str) -> bool {
+    words::Words("mean avg average srednia mittel mittelwert moyenne media gemiddelde")
+        .has(&fold(text))
 }
 
 /// Tells the "atm" of `pm2.5_atm` from the station of `PM10_Rynek`.

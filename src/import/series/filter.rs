@@ -68,8 +68,13 @@ impl<'a> SeriesFilter<'a> {
         let is_its_maximum =
             |own| wanted.is_some() && Heading::parse(own).maximum_of.as_ref() == wanted;
         let is_known = |it: &Pollutant| Pollutant::known(it.as_str()).is_some();
-        let would_relabel = channel.other_quantity.is_some()
-            && self.options.pollutant.as_ref().is_some_and(is_known);
+        let would_relabel =
+            channel.other_quantity.as_ref().zip(self.options.pollutant.as_ref()).is_some_and(
+                |(heading, declared)| {
+                    is_known(declared)
+                        && Heading::parse(heading).in_other_language().as_ref() != Some(declared)
+                },
+            );
         let fits = (is_wanted(own, wanted.map(Pollutant::as_str)) && !would_relabel)
             || (self.takes_maxima && own.is_some_and(is_its_maximum));
         fits && self.takes_station(group, channel)

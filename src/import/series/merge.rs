@@ -215,6 +215,8 @@ fn conflict(
         } else {
             "leave out one of the files"
         }
+    } else if { first.0.line } == { second.0.line } && first.1.column.is_none() {
+        "the clock skips an hour on this day, so one of the row's hours should be blank"
     } else if first.1.clock == FileClock::Unknown && is_sub_daily {
         "if the clock went back for winter, name its zone with --zone, and if the rows are of \
          different stations, name their column with --station-column"

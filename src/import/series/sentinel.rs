@@ -14,7 +14,8 @@ pub(crate) fn suspects(readings: &[Reading]) -> impl Iterator<Item = (Decimal, u
             values().filter(|&it| it != extreme).map(|it| side * it.nanos()).max().unwrap_or(0);
         let is_apart = next <= size / 10 * 7;
         let is_chosen = if side < 0 {
-            is_low_marker(size, next, count, readings.len())
+            let is_outsized = values().all(|it| it.nanos() < size / 5);
+            (is_outsized && next < size / 5) || is_low_marker(size, next, count, readings.len())
         } else {
             is_high_marker(extreme, count)
         };

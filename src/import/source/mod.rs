@@ -7,3 +7,14 @@ pub(super) mod parquet;
 pub(super) mod restate;
 pub(super) mod unpivot;
 pub(super) mod workbook;
+
+use std::panic::{self, AssertUnwindSafe};
+
+use super::error::{ReadError, Result};
+
+/// The crates that read binary formats panic on some damage, and on types that they do not know.
+fn refusing_panics<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
+    let unread =
+        || ReadError::refused("the file is damaged, or has a type of cell that is not read");
+    panic::catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err(unread()))
+}

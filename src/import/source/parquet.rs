@@ -1,9 +1,6 @@
 //! Reads a Parquet file into a grid, with its column names as the first row.
 
-use std::{
-    fmt::{self, Write},
-    panic,
-};
+use std::fmt::{self, Write};
 
 use jiff::{Timestamp, tz::Offset};
 use parquet::{
@@ -19,15 +16,14 @@ use crate::import::{
     limits,
 };
 
-/// The crate panics on types that it does not know, and on some damage.
 pub(crate) fn grid(bytes: Vec<u8>) -> Result<CellGrid> {
-    let unread =
-        || ReadError::refused("the Parquet file is damaged, or has a type that is not read");
-    panic::catch_unwind(|| read(bytes)).unwrap_or_else(|_| Err(unread()))
+    super::refusing_panics(|| read(bytes))
 }
 
 fn damaged(error: ParquetError) -> ReadError {
-    ReadError::refused(format!("the Parquet file cannot be read: {error}"))
+    ReadError::refused(format!(
+        "the Parquet file is damaged, or compressed with other than Snappy, gzip or zstd: {error}"
+    ))
 }
 
 fn read(bytes: Vec<u8>) -> Result<CellGrid> {

@@ -35,13 +35,15 @@ fn damaged(error: impl std::fmt::Display) -> ReadError {
 impl Workbook {
     pub(crate) fn open(bytes: Vec<u8>, kind: WorkbookKind) -> Result<Self> {
         let bytes = Cursor::new(bytes);
-        Ok(Self(match kind {
-            WorkbookKind::Xlsx => Sheets::Xlsx(Xlsx::new(bytes).map_err(damaged)?),
-            WorkbookKind::Xls => {
-                Sheets::Xls(Xls::new(bytes).map_err(|it| damaged(format!("as xls, {it}")))?)
-            }
-            WorkbookKind::Ods => Sheets::Ods(Ods::new(bytes).map_err(damaged)?),
-        }))
+        super::refusing_panics(|| {
+            Ok(Self(match kind {
+                WorkbookKind::Xlsx => Sheets::Xlsx(Xlsx::new(bytes).map_err(damaged)?),
+                WorkbookKind::Xls => {
+                    Sheets::Xls(Xls::new(bytes).map_err(|it| damaged(format!("as xls, {it}")))?)
+                }
+                WorkbookKind::Ods => Sheets::Ods(Ods::new(bytes).map_err(damaged)?),
+            }))
+        })
     }
 
     /// The sheet that `wanted` names or numbers from 1, or else every visible one.
@@ -84,7 +86,7 @@ impl Workbook {
         if let Sheets::Xlsx(workbook) = &mut self.0 {
             stream_xlsx(workbook, sheet, push)?;
         } else {
-            let range = self.0.worksheet_range(sheet).map_err(damaged)?;
+            let range = super::refusing_panics(|| self.0.worksheet_range(sheet).map_err(damaged))?;
             let (top, left) = range.start().unwrap_or_default();
             for (row, column, value) in range.used_cells() {
                 push((top + row as u32, left + column as u32), &borrowed(value))?;

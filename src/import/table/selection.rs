@@ -69,7 +69,8 @@ impl<'a> RowSelection<'a> {
                 format!("its layout leaves out {rows} for their {name}, such as {}", quoted(first));
             if took_none {
                 return Err(ReadError::NoTable(format!(
-                    "{message}, and no others are left; --layout gives another"
+                    "{message}, and no others are left; to read them all the same, take the [rows] out of \
+                     what `exceed import --print-layout` prints, and pass that to --layout"
                 )));
             }
             remarks.warn(message);

@@ -34,3 +34,12 @@ fn formulas_that_were_never_calculated_are_refused() {
     sheet.set_formula_result(1, 1, "60").set_formula_result(2, 1, "80");
     assert_eq!(plain(workbook.save_to_buffer().unwrap()).values(), ["f/PM10/1d [60, 80]"]);
 }
+
+#[test]
+fn damage_on_which_the_workbook_crate_panics_is_refused() {
+    // A record of several numbers, whose first column is set beyond its last.
+    let at = XLS.windows(4).position(|it| matches!(it, [0xbd, 0, 18 | 24, 0])).unwrap();
+    let mut damaged = XLS.to_vec();
+    damaged[at + 6] = 200;
+    assert_refused(damaged, &ReadOptions::default(), &["damaged"]);
+}

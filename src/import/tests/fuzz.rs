@@ -82,15 +82,7 @@ fn mangled_tables() {
 #[test]
 fn mangled_layouts() {
     let (tables, mut rng) = (tables(), Rng::with_seed(6));
-    let printed = |text| {
-        with(text, &options(|it| it.skip_invalid = true))
-            .tables
-            .remove(0)
-            .layout_file
-            .unwrap()
-            .to_toml()
-    };
-    let layouts = Vec::from_iter(tables.iter().map(printed));
+    let layouts = Vec::from_iter(tables.iter().map(|text| printed(text, &ReadOptions::default())));
     let read = (0..rounds()).filter(|_| {
         let at = rng.usize(..tables.len());
         let layout = LayoutFile::parse(&mangle(&layouts[at], &mut rng))

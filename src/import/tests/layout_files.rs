@@ -79,7 +79,7 @@ fn a_printed_layout_reads_its_table_as_detection_and_flags_did() {
     ] {
         for options in [&flags, &options(|it| it.valid_flags = vec!["Q".into()])] {
             let detected = with(text, options);
-            let layout = detected.tables[0].layout_file.as_ref().unwrap().to_toml();
+            let layout = printed(text, options);
             let again = with(text, &under(&layout));
             let all = |files: &FileSet| {
                 Vec::from_iter(files.series.iter().map(|it| (it.instants(), it.metadata.clone())))
@@ -92,4 +92,17 @@ fn a_printed_layout_reads_its_table_as_detection_and_flags_did() {
             assert_eq!(again.tables[0].roles, detected.tables[0].roles, "{layout}");
         }
     }
+}
+
+#[test]
+fn a_printed_layout_settles_no_doubt_and_leaves_titles_to_the_next_table() {
+    let doubtful =
+        "date,pm10,box\n2024-03-01,1,a\n2024-03-02,2,a\n2024-03-03,3,b\n2024-03-04,4,b\n";
+    assert_refused(doubtful, &under(&printed(doubtful, &ReadOptions::default())), &["\"box\""]);
+    let titled = |titles: &str| format!("{titles}\ndate,value\n2024-03-01,1\n");
+    let layout = printed(&titled("Station: A\nPollutant: PM10"), &ReadOptions::default());
+    assert_eq!(
+        with(titled("Station: B\nPollutant: NO2"), &under(&layout)).values(),
+        ["B/NO2/1d [1]"]
+    );
 }

@@ -121,7 +121,11 @@ fn a_heading_that_says_more_than_a_pollutant_is_not_that_pollutant() {
         assert_refused(format!("date,{heading}\n2024-03-01,5\n"), &of("pm10"), &[heading]);
     }
     assert_refused(beside("PM10 xyz", ["5"; 4]), &of("pm10"), &["--ignore-column \"PM10 xyz\""]);
-    for header in ["date,PM10,,\n,Mean,Min,Max", ",PM10,,\ndate,Mean,Min,Max"] {
+    for header in [
+        "date,PM10,,\n,Mean,Min,Max",
+        "date,PM10,,\n,Avg,N,Höchstwert",
+        ",PM10,,\ndate,Mean,Min,Max",
+    ] {
         assert_eq!(
             with(format!("{header}\n2024-03-01,2,1,3\n"), &of("pm10")).values(),
             ["f/PM10/1d [2]"]
@@ -138,6 +142,8 @@ fn a_declared_pollutant_relabels_nothing_that_has_a_name() {
         "date,temperature\n2024-03-01,1\n",
         "date,what,value\n2024-03-01,Black carbon,1\n",
         "date,ID_PARAM,value\n2024-03-01,8,1\n",
+        "date,Schwefeldioxid\n2024-03-01,1\n",
+        "date,parameter,value\n2024-03-01,Rubidium PM10 LC,1\n",
         "entity_id,state,time\nsensor.garden_humidity,1,2024-03-01\n",
     ] {
         assert!(read_all(&[("f.csv", text.as_bytes())], &of("pm10")).is_err(), "{text}");
@@ -261,4 +267,26 @@ fn a_table_without_a_header_is_refused_if_a_column_looks_like_flags() {
     let flagged =
         options(|it| (it.flag_columns, it.invalid_flags) = (vec!["3".into()], vec!["-1".into()]));
     assert_eq!(with(text, &flagged).values(), ["f/value/1d [31]"]);
+}
+
+#[test]
+fn a_few_codes_or_places_over_many_rows_are_refused_and_measurements_are_not() {
+    let table = |heading: &str, cell: fn(u32) -> String| {
+        let rows = (1..=20).map(|day| format!("2024-03-{day:02},1,{}\n", cell(day)));
+        format!("date,pm10,{heading}\n{}", String::from_iter(rows))
+    };
+    assert_refused(table("zz", |day| (day % 2 * 8).to_string()), &of("pm10"), &["\"zz\""]);
+    assert_refused(table("lat", |day| format!("50.{}", day % 2)), &of("pm10"), &["\"lat\""]);
+    assert_refused(table("zz", |_| "maintenance".into()), &of("pm10"), &["maintenance"]);
+    for fine in
+        [table("zz", |day| (day % 7).to_string()), table("filter_id", |day| format!("F{day}"))]
+    {
+        assert_eq!(with(fine, &of("pm10")).only().readings.len(), 20);
+    }
+}
+
+#[test]
+fn a_row_with_a_bad_time_is_no_summary_for_having_the_word_mean() {
+    let text = "date,pm10,kind\n2024-03-01,1,mean\n2024-03-32,2,mean\n2024-03-03,3,mean\n";
+    assert_refused(text, &ReadOptions::default(), &["line 3"]);
 }

@@ -37,6 +37,11 @@ fn plain(bytes: impl AsRef<[u8]>) -> FileSet {
     with(bytes, &ReadOptions::default())
 }
 
+fn printed(text: &str, options: &ReadOptions) -> String {
+    let files = with(text, &ReadOptions { wants_layout: true, ..options.clone() });
+    files.tables[0].layout_file.as_ref().unwrap().to_toml()
+}
+
 fn options(set: impl FnOnce(&mut ReadOptions)) -> ReadOptions {
     let mut options = ReadOptions::default();
     set(&mut options);

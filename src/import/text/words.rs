@@ -91,7 +91,7 @@ pub(crate) const FLAG: Words = Words(
 /// How much of its interval a reading covers.
 pub(crate) const COVERAGE: Words = Words(
     "coverage coveragepct coveragepercent datacoverage datacapture capture capturepct completeness
-     percentcomplete observationpercent pokrycie kompletnosc",
+     percentcomplete observationpercent availability percentvalid pokrycie kompletnosc",
 );
 /// Numbers that describe a row or a station and are no readings.
 pub(crate) const DESCRIPTIVE: Words = Words(
