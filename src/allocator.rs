@@ -10,7 +10,7 @@ use mimalloc::sys::mi_option_purge_delay;
 
 const REUSE_MILLIS: c_long = 10;
 
-/// How many [`Reuse`] there are, once the process is a server.
+/// How many [`Reuse`] there are, once memory is returned promptly.
 static REUSERS: Mutex<Option<usize>> = Mutex::new(None);
 
 /// From now on, freed memory goes back to the system at once.

@@ -9,6 +9,7 @@ use tokio::task::JoinSet;
 
 use super::{Failure, failure::warn};
 use crate::{
+    allocator,
     client::Client,
     import::{self, DateOrder, DecimalMark, DeclaredUnit, FileSet, LayoutFile, ReadOptions},
     model::{Error, Metadata, Pollutant, Reading, SeriesName, Stamps, Step, Time, Zone},
@@ -17,6 +18,8 @@ use crate::{
 
 /// Series that are sent at once, so that they share the server's commits.
 const UPLOADS_AT_ONCE: usize = 8;
+/// With a file this large, memory is worth more than the time that it takes to return it.
+const LARGE_FILE_BYTES: u64 = 16 << 20;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reading files")]
@@ -202,6 +205,10 @@ pub(super) async fn load(
 
 /// Reads the files and prints what there is to warn of.
 pub(super) fn read(paths: &[PathBuf], options: &ReadOptions) -> Result<FileSet, Failure> {
+    let sizes = paths.iter().filter_map(|path| path.metadata().ok()).map(|it| it.len());
+    if sizes.max() > Some(LARGE_FILE_BYTES) {
+        allocator::return_memory_promptly();
+    }
     let bar = progress("Reading", paths.len());
     let mut done = 0..;
     let files = import::read(paths, options, |path| {

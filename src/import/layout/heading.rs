@@ -26,7 +26,8 @@ const DERIVED: Words = Words(
      8hr lead pb arsenic as cadmium cd nickel ni bap pyrene piren olow arsen kadm nikiel stddev
      stdv stderr deviation sigma variance iqr unc percentile p05 p25 p75 p90 p95 p98 p99 pct counts
      cnt num nb cm3 m2 dl coarse noy noz eth ethyl daqi eaqi aqhi subindex forecast predicted
-     moving gleitend err iqa aqius aqicn kg mv",
+     moving gleitend err iqa aqius aqicn kg mv ica lqi exceedances
+     precision lod samples emissions tagesmax",
 );
 /// Words that could also be in a station's name, and so mean something else only by themselves.
 const OTHER_QUANTITIES: Words = Words(
@@ -34,7 +35,7 @@ const OTHER_QUANTITIES: Words = Words(
      elemental black carbon bc ebc oc ec soot chloride sodium potassium calcium magnesium iron zinc
      mercury toluene xylene formaldehyde hcho methane ch4 nmhc thc voc vocs tvoc tsp ufp pnc radon
      pollen noise temperature humidity pressure copper manganese chromium vanadium zn fe cu mn cr hg
-     benzoapyrene pmcoarse pmc",
+     benzoapyrene pmcoarse pmc levoglucosan days flow nc",
 );
 /// The longest name of a pollutant or a unit has this many words.
 const LONGEST_NAME: usize = 5;

@@ -42,7 +42,7 @@ use super::{
         words::{self, normalize},
     },
 };
-use crate::model::{Decimal, NANOS_PER_UNIT, Stamps, Zone};
+use crate::model::{Decimal, NANOS_PER_UNIT, Stamps, Zone, quoted};
 
 /// How one table is read.
 pub(crate) struct Layout<'a> {
@@ -154,6 +154,15 @@ impl<'a> Layout<'a> {
         if !self.left_out.is_empty() && options.pollutant.is_none() && !self.file.is_built_in {
             let names = listed(self.left_out.iter().map(String::as_str));
             remarks.warn(format_args!("not read: {names}; --column reads any of them"));
+        }
+        let with_instrument = self.channels.iter().filter(|it| {
+            it.instrument.is_some() && !self.file.is_built_in && self.file.values.is_empty()
+        });
+        let mut headed = with_instrument
+            .filter_map(|it| Some((self.columns.get(it.column).heading, it.pollutant.as_ref()?)));
+        if let Some((heading, pollutant)) = headed.find(|it| Heading::parse(it.0).is_qualified()) {
+            let heading = quoted(heading);
+            remarks.warn(format_args!("{heading} is read as {pollutant}, and the rest of its heading as an instrument; if it is something else, pass --ignore-column {heading}"));
         }
         // The first column of a data frame numbers its rows.
         let mut unheaded = self.columns.free().filter(|it| it.heading.is_empty() && it.index > 0);

@@ -125,7 +125,8 @@ impl Layout<'_> {
         for row in rows.filter(has_reading) {
             let text = Some(row.text(column.index)).filter(|it| !is_missing_word(it)).unwrap_or("");
             if texts.insert(text)
-                && (texts.len() == 2 || (count == 0 && flag::tells_of_a_fault(text)))
+                && (texts.len() == 2
+                    || (count == 0 && !text.contains(' ') && flag::tells_of_a_fault(text)))
             {
                 second = Some(row);
             } else if texts.len() > most_texts {

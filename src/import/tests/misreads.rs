@@ -120,6 +120,7 @@ fn a_heading_that_says_more_than_a_pollutant_is_not_that_pollutant() {
         assert_eq!(with(&text, &of("pm10")).values(), ["f/PM10/1d [10, 20, 30, 40]"], "{heading}");
         assert_refused(format!("date,{heading}\n2024-03-01,5\n"), &of("pm10"), &[heading]);
     }
+    plain("date,PM10 xyz\n2024-03-01,5\n").assert_warns("--ignore-column \"PM10 xyz\"");
     assert_refused(beside("PM10 xyz", ["5"; 4]), &of("pm10"), &["--ignore-column \"PM10 xyz\""]);
     for header in [
         "date,PM10,,\n,Mean,Min,Max",
