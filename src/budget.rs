@@ -42,7 +42,7 @@ type Evict = Box<dyn Fn(usize) -> BoxFuture<'static, ()> + Send + Sync>;
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Usage {
     pub(crate) series: usize,
-    /// The status under the served norms. It grows with the series, and so shares their limit.
+    /// The status under the served norms. It grows with the series, and has a limit with them.
     pub(crate) status: usize,
     pub(crate) retained: usize,
     pub(crate) transient: usize,
@@ -76,7 +76,13 @@ impl Budget {
     pub(crate) fn cache_limit(&self) -> usize {
         let Usage { retained, status, .. } = *self.usage();
         let beside_calls = (self.capacity / 8 * 7).saturating_sub(retained);
-        beside_calls.min(self.series_limit / 16 * 15).saturating_sub(status)
+        let beside_status = beside_calls.min(self.stored_limit() / 16 * 15).saturating_sub(status);
+        beside_status.min(self.series_limit / 16 * 15)
+    }
+
+    /// What the series and their status may take together. The rest lets a count or a deletion run.
+    fn stored_limit(&self) -> usize {
+        self.capacity.saturating_sub((self.capacity / 8).max(4 << 20)).max(self.series_limit)
     }
 
     /// A request that cannot fit beside the series then has some of them evicted.
@@ -104,7 +110,8 @@ impl Budget {
         }
         // What they leave free lets a call start, such as one that deletes a series.
         let free = self.free(&usage).saturating_sub(self.capacity / 32);
-        free.min(self.series_limit.saturating_sub(bytes + usage.status))
+        let most = self.series_limit.min(self.stored_limit().saturating_sub(usage.status));
+        free.min(most.saturating_sub(bytes))
     }
 
     pub(crate) fn set_status_bytes(&self, bytes: usize) {
@@ -137,7 +144,7 @@ impl Budget {
 
     /// Series past their limit, as after a restart with less memory, do not stop the calls.
     fn free(&self, usage: &Usage) -> usize {
-        let stored = (usage.series + usage.status).min(self.series_limit);
+        let stored = (usage.series.min(self.series_limit) + usage.status).min(self.stored_limit());
         self.capacity.saturating_sub(stored + usage.retained + usage.transient)
     }
 }
@@ -202,14 +209,13 @@ impl Account {
 
     fn check_possible(&self, class: MemoryClass, bytes: usize) -> Result<()> {
         let Usage { series, status, .. } = *self.budget().usage();
-        let series = series + status;
-        let most_beside = |series| self.available(class, 0, &Usage { series, ..Usage::default() });
-        if bytes <= most_beside(series) {
+        let most = self.available(class, 0, &Usage { series, status, ..Usage::default() });
+        if bytes <= most {
             return Ok(());
         }
-        let reason =
-            if bytes > most_beside(0) { Reason::LimitExceeded } else { Reason::MemoryFull };
-        let (wanted, most) = (bytes.div_ceil(1 << 20), most_beside(series) >> 20);
+        let can_ever_fit = bytes <= self.available(class, 0, &Usage::default());
+        let reason = if can_ever_fit { Reason::MemoryFull } else { Reason::LimitExceeded };
+        let (wanted, most) = (bytes.div_ceil(1 << 20), most >> 20);
         let message = format!(
             "the request needs about {wanted} MiB of memory, and the server's budget has {most} MiB \
              for one; send it in smaller pieces, or raise --max-memory"
@@ -355,7 +361,7 @@ mod tests {
         let budget = Budget::new(64 * MIB);
         budget.set_status_bytes(100 * MIB);
         assert_eq!((budget.set_series_bytes(MIB), budget.cache_limit()), (0, 0));
-        assert!(budget.open_account().retain(4 * MIB).is_ok());
+        assert!(budget.open_account().retain(2 * MIB).is_ok());
     }
 
     #[test]

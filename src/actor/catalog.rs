@@ -231,14 +231,15 @@ impl Catalog {
     }
 
     /// Evicts one series of which no snapshot is in use, but never the last whole one. Suffixes are
-    /// shortened once they take more than half of `most_bytes`. Returns what was held.
+    /// shortened once they take nearly all of `most_bytes`, since the next reading of each may then
+    /// cost a load. Returns what was held.
     pub(super) fn evict_idle(
         &mut self,
         most_bytes: usize,
         is_busy: impl Fn(&SeriesName) -> bool,
     ) -> Option<Held> {
         let [whole, suffixes] = &self.usage.queues;
-        let spares_suffixes = whole.series.len() > 1 && suffixes.bytes <= most_bytes / 2;
+        let spares_suffixes = whole.series.len() > 1 && suffixes.bytes <= most_bytes / 8 * 7;
         let keep = if spares_suffixes { Keep::Recent } else { Keep::Last };
         self.evict(keep, |name, held| held.is_shared() || is_busy(name))
     }

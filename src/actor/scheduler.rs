@@ -80,10 +80,9 @@ impl Scheduler {
         self.blocked.insert(key, [write].into());
     }
 
-    /// The caller limits how many run. Each has a thread of its own, because the allocator reclaims
-    /// a living thread's memory only when that thread allocates again, and a pool's may stay idle.
+    /// The caller limits how many run.
     pub(super) fn load(&self, load: impl FnOnce() -> ActorCommand + Send + 'static) {
-        thread::spawn(self.reported(load));
+        tokio::task::spawn_blocking(self.reported(load));
     }
 
     fn reported<F: FnOnce() -> ActorCommand>(&self, job: F) -> impl FnOnce() + use<F> {

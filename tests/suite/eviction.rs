@@ -127,7 +127,7 @@ async fn a_series_that_would_outgrow_the_memory_alone_is_refused_and_stays_reada
 fn a_status_that_fills_the_memory_refuses_new_series_and_lets_calls_through() {
     let folder = tempfile::tempdir().unwrap();
     let server = start(folder.path());
-    let is_full = (0..20).any(|batch| {
+    let is_full = (0..40).any(|batch| {
         let lines =
             String::from_iter((0..400).map(|station| format!("s{batch}-{station} no2=20\n")));
         let (code, body) = line_protocol::call(&server, "POST /write", &[], lines);
