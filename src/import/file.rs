@@ -40,8 +40,7 @@ fn text_table(
     source: &TableId,
     options: &ReadOptions,
 ) -> Result<ParsedTable> {
-    let grid = delimited::split(&text)?;
-    drop(text);
+    let grid = delimited::split(text)?;
     let grid = delimited::split_single_column(grid)?;
     let separator = match grid.separator {
         Some(b',') => "commas",

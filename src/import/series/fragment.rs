@@ -24,7 +24,8 @@ pub(crate) struct Fragment {
     pub(crate) stamps: Option<Stamps>,
     /// In the file's order. Never empty.
     pub(crate) points: Vec<SourcedReading>,
-    /// The times of its rows, with a reading or without, ascending. Columns share them.
+    /// Ascending times of its rows: at least the first, the last, and those without a reading.
+    /// Columns share them.
     pub(crate) covered: Arc<[Time]>,
 }
 

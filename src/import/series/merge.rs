@@ -92,9 +92,10 @@ impl Merger<'_> {
             ));
         }
         let (mut times, mut readings) = self.readings(name, parts, &zone)?;
+        let mut covered = Vec::from_iter(parts.iter().map(|part| Arc::clone(&part.covered)));
         if let Some(marker) = sentinel::scaled_marker(&readings) {
             let mut values = readings.iter();
-            times.retain(|_| values.next() != Some(&marker.into()));
+            covered.push(times.extract_if(.., |_| values.next() == Some(&marker.into())).collect());
             readings.retain(|&reading| reading != marker.into());
             self.warnings.push(format!("{}: {marker} lies far below every reading, and is taken for a marker of missing ones", first.source));
         }
@@ -117,7 +118,7 @@ impl Merger<'_> {
             readings,
             invalidated: BTreeMap::new(),
             source: Arc::clone(&first.source),
-            covered: parts.iter().map(|part| Arc::clone(&part.covered)).collect(),
+            covered,
             clock,
             are_stamps_assumed: stamps.is_none(),
             is_unit_assumed: stated_unit.is_none(),

@@ -28,7 +28,7 @@ pub(crate) struct FileSeries {
     pub(crate) invalidated: BTreeMap<Time, (Reading, Arc<str>)>,
     /// The first table that holds it.
     pub(crate) source: Arc<TableId>,
-    /// For each table, the ascending times of its rows, with a reading or without.
+    /// Lists of the times of its rows, which have at least those without a reading.
     covered: Vec<Arc<[Time]>>,
     clock: FileClock,
     are_stamps_assumed: bool,

@@ -18,22 +18,30 @@ use crate::import::{
 /// On a tie the earlier wins. A comma is last because it also stands inside numbers.
 pub(crate) const SEPARATORS: [u8; 4] = [b';', b'\t', b'|', b','];
 
-pub(crate) fn split(text: &str) -> Result<CellGrid> {
-    let separator = separator(text);
+/// The first half of the text is freed once it is split, which lowers the peak of memory.
+pub(crate) fn split(mut text: String) -> Result<CellGrid> {
+    let separator = separator(&text);
     let count = |byte| memchr::memchr_iter(byte, text.as_bytes()).count();
     let lines = count(b'\n') + 1;
     let mut grid = CellGrid::with_capacity(text.len(), lines, lines + count(separator));
     grid.separator = Some(separator);
-    let mut fields = Fields::new(text, separator);
-    while let Some(field) = fields.next() {
-        let (place, text) = field?;
-        grid.push(place, CellType::Text, &text)?;
-        if fields.place.column == 0 {
-            let is_padding = separator == b' ' && text.is_empty();
-            grid.end_line(place.line, place.column + usize::from(!is_padding));
+    let (mut next, mut breaks_in_row) = (CellPos { line: 1, column: 0 }, 0);
+    for bytes_left in [text.len() / 2, 0] {
+        let mut fields = Fields { rest: &text, separator, place: next, breaks_in_row };
+        while fields.rest.len() > bytes_left
+            && let Some(field) = fields.next()
+        {
+            let (place, text) = field?;
+            grid.push(place, CellType::Text, &text)?;
+            if fields.place.column == 0 {
+                let is_padding = separator == b' ' && text.is_empty();
+                grid.end_line(place.line, place.column + usize::from(!is_padding));
+            }
         }
+        (next, breaks_in_row) = (fields.place, fields.breaks_in_row);
+        text = fields.rest.to_owned();
     }
-    grid.end_line(fields.place.line, fields.place.column + usize::from(separator != b' '));
+    grid.end_line(next.line, next.column + usize::from(separator != b' '));
     Ok(grid)
 }
 
@@ -53,7 +61,7 @@ pub(crate) fn split_single_column(grid: CellGrid) -> Result<CellGrid> {
         text.push_str(row.text(0));
         line = row.line;
     }
-    split(&text)
+    split(text)
 }
 
 /// The separator that leaves the most whole numbers and dates near the top of the file.

@@ -85,6 +85,12 @@ impl GroupReader<'_> {
             let mut covered: Vec<Time> = timeline.instants.iter().flatten().copied().collect();
             covered.sort_unstable();
             covered.dedup();
+            // Where every row has its readings, the readings tell the times between the ends.
+            let is_complete = !self.options.skip_invalid
+                && points.iter().flatten().all(|it| it.1.len() == times.len());
+            if is_complete && covered.len() > 2 {
+                covered = vec![covered[0], covered[covered.len() - 1]];
+            }
             let covered = Arc::from(covered);
             for ((channel, by_unit), step) in channels.iter().zip(points).zip(&steps) {
                 parts.extend(by_unit.into_iter().map(|(unit, points)| Fragment {

@@ -156,6 +156,7 @@ fn a_marker_with_its_point_moved_is_missing_unless_it_could_be_a_reading() {
     let ozone = plain(column(&["0.041", "-0.999", "-0.001"]));
     assert_eq!(ozone.values(), ["f/PM10/1d [0.041, -0.001]"]);
     ozone.assert_warns("-0.999");
+    assert_eq!(ozone.only().blanks().len(), 1);
     assert_eq!(readings(&["12.5", "-99.9"]), "[12.5]");
     assert_eq!(readings(&["12.5", "-0.999"]), "[12.5, -0.999]");
 }
