@@ -49,7 +49,7 @@ pub(super) struct Args {
 
     #[command(flatten)]
     store: StoreFlags,
-    /// The URL at which the other nodes reach this one, such as https://node1.example:50051
+    /// The URL at which the other nodes reach this one, such as `https://node1.example:50051`
     #[arg(
         long,
         value_name = "URL",
