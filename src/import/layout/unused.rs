@@ -1,7 +1,7 @@
 //! Refuses a table in which a column without a role could change the answer.
 //!
 //! Such a column marks rows as bad, parts them into sensors, or names what was measured. To do
-//! either of the first two it must vary among the readings of one series.
+//! either of the first two it must vary among the readings of one series, or name a fault.
 
 use std::collections::BTreeSet;
 
@@ -63,14 +63,17 @@ fn is_coordinate(column: &Column<'_>) -> bool {
     COORDINATES.has(&column.folded)
 }
 
+fn names_category(column: &Column<'_>) -> bool {
+    CATEGORY_STEMS.iter().any(|stem| column.folded.contains(stem))
+}
+
 fn by_heading(column: &Column<'_>) -> Suspicion {
     let has_word = |list: Words| split(column.heading).any(|word| list.has(&word));
     let has_stem = |list: Words| list.iter().any(|stem| column.folded.contains(stem));
-
-    let is_grade = has_stem(CATEGORY_STEMS) && !has_stem(Words("flag status valid"));
+    let is_grade = names_category(column) && !has_stem(Words("flag status valid"));
     if has_stem(MARK_STEMS) && !is_grade || has_word(MARK_WORDS) {
         Suspicion::Mark
-    } else if has_word(words::WEATHER) || has_word(HARMLESS_WORDS) || has_stem(CATEGORY_STEMS) {
+    } else if has_word(words::WEATHER) || has_word(HARMLESS_WORDS) || names_category(column) {
         Suspicion::Harmless
     } else if has_word(KEY_WORDS) || column.folded.ends_with("id") || is_coordinate(column) {
         Suspicion::Key
@@ -136,8 +139,7 @@ impl Layout<'_> {
         }
         let Some(row) = second else { return Ok(()) };
         let present = || texts.iter().copied().filter(|text| !text.is_empty());
-        let is_category = suspicion == Suspicion::Harmless
-            && CATEGORY_STEMS.iter().any(|stem| column.folded.contains(stem));
+        let is_category = suspicion == Suspicion::Harmless && names_category(column);
         let is_harmless =
             |text: &&str| HARMLESS_TEXTS.has(&fold(text)) || stamp::parse(text).is_some();
         let is_varied = texts.len() * 2 > count && (count >= 8 || texts.len() == count);
