@@ -23,7 +23,7 @@ use crate::{
 const SLICE_TIME: Duration = Duration::from_millis(4);
 const SLICE_BYTES: usize = 256 << 10;
 /// The most that is put in one job, unless it is a single site.
-const SERIES_PER_JOB: usize = 16;
+const SERIES_PER_JOB: usize = 64;
 const READINGS_PER_JOB: usize = 32_768;
 /// Jobs of one call that are started before the first of them is sent.
 const JOBS_AT_ONCE: usize = 4;
@@ -61,7 +61,8 @@ impl Api {
             };
             let steps = move |group: &[Stored]| group.iter().map(count).collect();
             let pages = pages.map_ok(|page| page.into_iter().map(|stored| vec![stored]).collect());
-            return Ok(self.run(caller, jobs(pages, steps, encode).boxed()));
+            let size = if question.is_by_index() { |_: &Stored| 0 } else { reading_count };
+            return Ok(self.run(caller, jobs(pages, size, steps, encode).boxed()));
         }
         let most_bytes = caller.account().budget().series_limit();
         let all = tokio::select! {
@@ -85,7 +86,7 @@ impl Api {
         let (plan, now) = (Arc::new(plan), Time::now());
         let pages = by_site(pages, plan.clone());
         let steps = move |site: &[Stored]| assess::assess(site, &plan, now);
-        Ok(self.run(caller, jobs(pages, steps, encode).boxed()))
+        Ok(self.run(caller, jobs(pages, reading_count, steps, encode).boxed()))
     }
 
     /// The responses of `jobs`, in order. Those of one time slice are ready at once, so that a
@@ -167,9 +168,15 @@ fn by_site(
     })
 }
 
-/// Groups sites into jobs that take about one time slice each.
+fn reading_count(stored: &Stored) -> usize {
+    stored.series.len()
+}
+
+/// Groups sites into jobs that take about one time slice each. `size` is how many readings of a
+/// series a job goes through.
 fn jobs<T: 'static, R: 'static>(
     pages: impl Stream<Item = Result<Vec<Vec<Stored>>>>,
+    size: fn(&Stored) -> usize,
     steps: impl Fn(&[Stored]) -> Vec<SeriesResult<Steps<T>>> + Send + Sync + 'static,
     encode: FindingEncoder<T, R>,
 ) -> impl Stream<Item = Result<Job<R>>> {
@@ -179,13 +186,13 @@ fn jobs<T: 'static, R: 'static>(
         let subjects = group.into_iter().flat_map(move |site| steps(&site));
         Box::new(subjects.flat_map(move |subject| encoded(subject, encode)))
     };
-    pages.map_ok(|page| stream::iter(groups(page)).map(Ok)).try_flatten().map_ok(job)
+    pages.map_ok(move |page| stream::iter(groups(page, size)).map(Ok)).try_flatten().map_ok(job)
 }
 
-fn groups(page: Vec<Vec<Stored>>) -> Vec<Vec<Vec<Stored>>> {
+fn groups(page: Vec<Vec<Stored>>, size: fn(&Stored) -> usize) -> Vec<Vec<Vec<Stored>>> {
     let (mut groups, mut readings) = (Vec::<Vec<_>>::new(), 0);
     for site in page {
-        let len: usize = site.iter().map(|stored| stored.series.len()).sum();
+        let len: usize = site.iter().map(size).sum();
         let len = len.max(READINGS_PER_JOB / SERIES_PER_JOB);
         readings += len;
         match groups.last_mut() {

@@ -74,22 +74,28 @@ pub(crate) struct Question {
     pub(crate) listing: Listing,
 }
 
+impl Question {
+    /// Whether the index answers it for one series, with no reading looked at.
+    pub(crate) fn is_by_index(&self) -> bool {
+        self.period == Period::Reading && self.listing == Listing::None
+    }
+}
+
 /// Answers `question` for one series.
 pub(crate) fn count(series: &Arc<Series>, question: &Question) -> Steps<PeriodCount> {
     let only = |finding| -> Steps<PeriodCount> { Box::new(std::iter::once(vec![finding])) };
-    let by_index = question.period == Period::Reading && question.listing == Listing::None;
     let from_index = |span| {
         let (above, valid) = count_readings(series, span, question.threshold);
         let metadata = series.metadata().cloned();
         only(Finding::Result(Box::new(PeriodCount { metadata, above, valid, expected: None })))
     };
-    if by_index && question.start.is_none() && question.end.is_none() {
+    if question.is_by_index() && question.start.is_none() && question.end.is_none() {
         return from_index(0..series.len());
     }
     match checked(series, question) {
         Ok(series) => {
             let counter = Counter::new(series.metadata.clone(), vec![series], question, false);
-            if by_index {
+            if question.is_by_index() {
                 return from_index(counter.members[0].span(counter.instants.clone()));
             }
             counter.steps()
@@ -184,11 +190,11 @@ impl Counter {
         question: &Question,
         is_across: bool,
     ) -> Self {
-        let extents = members.iter().map(|member| member.extent());
-        let data = extents.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0);
+        let extents = || members.iter().map(|member| member.extent());
         let bound = |bound: Option<Bound>| bound.map(|bound| bound.instant(members[0].rules()));
-        let instants =
-            bound(question.start).unwrap_or(data.start)..bound(question.end).unwrap_or(data.end);
+        let start = bound(question.start).or_else(|| extents().map(|it| it.start).min());
+        let end = bound(question.end).or_else(|| extents().map(|it| it.end).max());
+        let instants = start.unwrap_or(0)..end.unwrap_or(0);
         let expected = (question.period != Period::Reading).then_some(0);
         let count =
             Some(PeriodCount { metadata: Some(metadata), expected, ..PeriodCount::default() });
@@ -218,7 +224,6 @@ impl Counter {
             let above = mean.value > threshold;
             count.above += u64::from(above);
             count.valid += u64::from(mean.value.is_some());
-            count.expected = count.expected.map(|expected| expected + 1);
             if listing.takes(&mean, above) {
                 listed.push(ListedPeriod::new(period, start, zone, mean, above));
             }
@@ -226,12 +231,18 @@ impl Counter {
         vec![Finding::Periods(listed)]
     }
 
+    /// Adds to the periods that there are, with data or without.
+    fn expect(&mut self, periods: u64) {
+        *self.count.as_mut().and_then(|count| count.expected.as_mut()).expect("not final") +=
+            periods;
+    }
+
     fn finish(&mut self) -> Option<Vec<Finding<PeriodCount>>> {
         self.count.take().map(|count| vec![Finding::Result(Box::new(count))])
     }
 }
 
-/// A step averages one member over one year.
+/// A step averages one member over one year, or passes over the years that have no reading.
 struct ByYear {
     counter: Counter,
     years: RangeInclusive<i16>,
@@ -246,20 +257,44 @@ struct OpenYear {
 }
 
 impl ByYear {
+    /// `means` are those periods that may have data, with their indexes.
     fn take(
         &mut self,
         calendar: &Calendar,
-        means: impl Iterator<Item = Mean>,
+        means: impl Iterator<Item = (usize, Mean)>,
     ) -> Vec<Finding<PeriodCount>> {
         let Question { period, start, end, .. } = self.counter.question;
-        let bounds = self.counter.instants.clone();
-        let inside = |edges: &[i64]| {
-            (if start.is_some() { edges[0] >= bounds.start } else { edges[1] > bounds.start })
-                && (if end.is_some() { edges[1] <= bounds.end } else { edges[0] < bounds.end })
+        let (bounds, edges) = (self.counter.instants.clone(), calendar.edges(period));
+        let (starts, ends) = (&edges[..edges.len() - 1], &edges[1..]);
+        let first = match start {
+            Some(_) => starts.partition_point(|&start| start < bounds.start),
+            None => ends.partition_point(|&end| end <= bounds.start),
         };
-        let edges = calendar.edges(period);
-        let periods = edges.windows(2).zip(means).filter(|(edges, _)| inside(edges));
-        self.counter.take(periods.map(|(edges, mean)| (edges[0], mean)))
+        let past = match end {
+            Some(_) => ends.partition_point(|&end| end <= bounds.end),
+            None => starts.partition_point(|&start| start < bounds.end),
+        };
+        self.counter.expect((first..past).len() as u64);
+        let inside = means.filter(|(index, _)| (first..past).contains(index));
+        self.counter.take(inside.map(|(index, mean)| (starts[index], mean)))
+    }
+
+    /// Passes over the next years, as long as they lie wholly within the bounds and are empty.
+    fn skip_empty_years(&mut self) {
+        let (counter, year) = (&self.counter, *self.years.start());
+        let (start, bounds) = (calendar::year_start(year, counter.zone()), &counter.instants);
+        if self.years.is_empty() || start < bounds.start {
+            return;
+        }
+        let next_reading = |member: &Arc<TimedSeries>| {
+            member.span(start..bounds.end).next().map(|index| member.instant(index))
+        };
+        let until = counter.members.iter().filter_map(next_reading).min().unwrap_or(bounds.end);
+        let empty = year..calendar::year_of(until, counter.zone());
+        let periods =
+            calendar::period_count(counter.question.period, empty.clone(), counter.zone());
+        self.counter.expect(periods);
+        self.years = empty.end.max(year)..=*self.years.end();
     }
 }
 
@@ -269,8 +304,9 @@ impl Iterator for ByYear {
     fn next(&mut self) -> Option<Self::Item> {
         let Question { period, capture, .. } = self.counter.question;
         let Some(OpenYear { calendar, mut waiting, mut sums }) = self.current.take() else {
+            self.skip_empty_years();
             let Some(year) = self.years.next() else { return self.counter.finish() };
-            let calendar = Arc::new(Calendar::new(year, self.counter.zone()));
+            let calendar = Calendar::shared(year, &self.counter.members[0].zone);
             let mut waiting = self.counter.members.clone();
             waiting.retain(|member| !member.span(calendar.start()..calendar.end()).is_empty());
             self.current = Some(OpenYear { calendar, waiting, sums: Vec::new() });
@@ -278,22 +314,21 @@ impl Iterator for ByYear {
         };
         let Some(member) = waiting.pop() else {
             let members = self.counter.members.len();
-            let sums = sums.into_iter().chain(std::iter::repeat(Sum::NONE));
-            return Some(self.take(&calendar, sums.map(|sum| sum.mean(members))));
+            return Some(self.take(&calendar, sums.iter().map(|it| it.mean(members)).enumerate()));
         };
         let means =
             Averager::new(member, calendar.clone(), None).means(&Averaging::plain(period, capture));
         // Only a year's mean comes without its capture checked.
-        let means = means.iter().map(|mean| Mean {
-            value: mean.value.clone().filter(|_| capture.is_met(mean.present, mean.expected)),
-            ..*mean
+        let checked = means.iter().map(|(index, mean)| {
+            let value = mean.value.clone().filter(|_| capture.is_met(mean.present, mean.expected));
+            (index, Mean { value, ..*mean })
         });
         if !self.counter.is_across {
-            return Some(self.take(&calendar, means));
+            return Some(self.take(&calendar, checked));
         }
         sums.resize(means.len(), Sum::NONE);
-        for (sum, mean) in sums.iter_mut().zip(means) {
-            mean.value.inspect(|value| sum.add(value));
+        for (index, mean) in checked {
+            mean.value.inspect(|value| sums[index].add(value));
         }
         self.current = Some(OpenYear { calendar, waiting, sums });
         Some(Vec::new())

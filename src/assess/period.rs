@@ -67,6 +67,10 @@ impl Period {
         matches!(self, Self::Day | Self::DayMaxHour | Self::DayMax8h)
     }
 
+    pub(super) fn is_longer_than_day(self) -> bool {
+        matches!(self, Self::Month | Self::Year)
+    }
+
     /// Why readings of this step cannot give this period, if they cannot.
     pub(super) fn refusal(self, step: Option<Step>) -> Option<String> {
         let (longest, needed) = match self {

@@ -6,7 +6,9 @@ use jiff::civil::Date;
 
 use super::{
     calendar::Calendar,
-    means::{Maximum, Mean, PeriodMeans, WINDOW_HOURS, for_each_window, mean_of, values},
+    means::{
+        Maximum, Mean, PeriodMeans, Placement, WINDOW_HOURS, for_each_window, open_after, values,
+    },
     season::{DailyHours, Season},
     timed_series::TimedSeries,
 };
@@ -73,6 +75,10 @@ pub(crate) fn parts_of_year(step: Option<Step>) -> Option<Period> {
 pub(crate) struct Averager {
     pub(crate) series: Arc<TimedSeries>,
     pub(crate) calendar: Arc<Calendar>,
+    /// The days from the first to the last that a reading counts in, and how many come before
+    /// them. No other day is averaged.
+    measured: Arc<Calendar>,
+    first_measured: usize,
     /// Without it, open periods are taken as they stand.
     now: Option<Time>,
     kept: Vec<(Averaging, Arc<PeriodMeans>)>,
@@ -86,7 +92,18 @@ impl Averager {
         calendar: Arc<Calendar>,
         now: Option<Time>,
     ) -> Self {
-        Self { series, calendar, now, kept: Vec::new(), monthly: None }
+        const REACH: i64 = MARGIN_NANOS + HOUR_NANOS;
+        let (span, all) =
+            (series.span(calendar.start() - REACH..calendar.end() + REACH), calendar.dates.len());
+        let days = match span.clone().last() {
+            Some(last) => calendar
+                .days_in(series.instant(span.start) - REACH..series.instant(last) + REACH + 1),
+            None => 0..all.min(1),
+        };
+        let first_measured = days.start;
+        let measured =
+            if days.len() == all { calendar.clone() } else { calendar.part(days).into() };
+        Self { series, calendar, measured, first_measured, now, kept: Vec::new(), monthly: None }
     }
 
     /// The same series at the same time, in other days.
@@ -114,9 +131,8 @@ impl Averager {
         let means = Arc::new(match &averaging.selection {
             Some((season, hours)) => self.select(averaging.capture, *season, hours),
             None => {
-                let all = self.average(averaging);
-                let margin = if averaging.period == Period::Hour { MARGIN_HOURS } else { 0 };
-                PeriodMeans::new(all, margin, self.closed(averaging))
+                let held = self.average(averaging);
+                self.placed(held, averaging)
             }
         });
         if self.kept.len() == limits::KEPT_AVERAGINGS {
@@ -126,16 +142,18 @@ impl Averager {
         means
     }
 
-    /// The last `count` periods of the year before, or none if they hold no reading. They are days
-    /// at the longest.
-    pub(crate) fn preceding(&self, averaging: &Averaging, count: usize) -> Vec<Mean> {
+    /// The values of the last `count` periods of the year before, or none if they hold no reading.
+    /// They are days at the longest.
+    pub(crate) fn preceding(&self, averaging: &Averaging, count: usize) -> Vec<Option<Ratio>> {
         let days = if averaging.period.is_daily() { count as i16 } else { 2 };
         let calendar = Calendar::last_days(self.calendar.year - 1, days, self.series.rules());
         if self.series.span(calendar.start()..calendar.end() + MARGIN_NANOS).is_empty() {
             return Vec::new();
         }
         let means = self.over(calendar).means(averaging);
-        means[means.len().saturating_sub(count)..].to_vec()
+        (means.len().saturating_sub(count)..means.len())
+            .map(|at| means.value(at).cloned())
+            .collect()
     }
 
     /// For each month, the valid ones and all of the hours that `averaging` selects.
@@ -156,7 +174,7 @@ impl Averager {
 
     /// Frees the averagings that are too large to hold while later years are worked on.
     pub(crate) fn shrink(&mut self) {
-        self.kept.retain(|(_, means)| means.len() <= limits::PERIODS_KEPT_ACROSS_YEARS);
+        self.kept.retain(|(_, means)| means.held().len() <= limits::PERIODS_KEPT_ACROSS_YEARS);
     }
 
     /// The periods that end by this instant are closed: the series holds their last slot or a
@@ -168,24 +186,30 @@ impl Averager {
         (self.series.filled_until(averaging.period) - overhang).max(now.nanos() - Step::DAY.nanos())
     }
 
-    /// How many periods are closed, from the first of the margin. A year's mean so far is kept.
-    fn closed(&self, averaging: &Averaging) -> usize {
-        let until = self.closed_until(averaging);
-        let last_end = self.calendar.end() + MARGIN_NANOS;
-        if averaging.period == Period::Year || until >= last_end {
-            return usize::MAX;
+    /// Puts the means of [`Self::edges`] in their year. A year's mean so far is kept.
+    fn placed(&self, mut held: Vec<Mean>, averaging: &Averaging) -> PeriodMeans {
+        let (period, until) = (averaging.period, self.closed_until(averaging));
+        let offsets = self.calendar.offsets(period);
+        let len = offsets[self.calendar.dates.len()];
+        let first = if period.is_longer_than_day() { 0 } else { offsets[self.first_measured] };
+        let mut closed = len;
+        if period != Period::Year && until < self.calendar.end() + MARGIN_NANOS {
+            open_after(&mut held, self.edges(period)[1..].partition_point(|&end| end <= until));
+            closed = self.calendar.ended_by(period, until);
         }
-        self.edges(averaging.period)[1..].partition_point(|&end| end <= until)
+        let margin = if period == Period::Hour { MARGIN_HOURS } else { 0 };
+        PeriodMeans::new(held, margin, Placement { first, len, closed })
     }
 
-    /// Those of the calendar, and for hours the margins.
+    /// Those of the measured days, and for hours the margins. Months are those of the whole year.
     fn edges(&self, period: Period) -> Vec<i64> {
-        let mut edges = self.calendar.edges(period);
+        let calendar = if period.is_longer_than_day() { &self.calendar } else { &self.measured };
+        let mut edges = calendar.edges(period);
         if period == Period::Hour {
             let margin = || (1..=MARGIN_HOURS as i64).map(|hours| hours * HOUR_NANOS);
-            let start = self.calendar.hour_before + HOUR_NANOS;
+            let start = calendar.hour_before + HOUR_NANOS;
             edges.splice(..0, margin().rev().map(|back| start - back));
-            edges.extend(margin().map(|on| self.calendar.end() + on));
+            edges.extend(margin().map(|on| calendar.end() + on));
         }
         edges
     }
@@ -198,23 +222,27 @@ impl Averager {
             (Period::Month | Period::Year, Some(parts)) => {
                 let means = self.means(&Averaging::plain(parts, capture));
                 if period == Period::Year {
-                    return vec![mean_of(&means, whole_capture)];
+                    return vec![means.mean_in(0..means.len(), whole_capture)];
                 }
                 let offsets = self.calendar.offsets(parts);
-                let month = |days: Range<usize>| &means[offsets[days.start]..offsets[days.end]];
-                self.calendar.months().map(|days| mean_of(month(days), whole_capture)).collect()
+                let month = |days: Range<usize>| offsets[days.start]..offsets[days.end];
+                self.calendar
+                    .months()
+                    .map(|days| means.mean_in(month(days), whole_capture))
+                    .collect()
             }
             (Period::Month | Period::Year, None) => self.gather(period, whole_capture),
             (Period::EightHours, _) => {
                 let hours = self.means(&Averaging::plain(Period::Hour, capture));
-                let (mut all, expected) = (Vec::with_capacity(hours.len()), WINDOW_HOURS as u64);
+                let (mut all, expected) =
+                    (Vec::with_capacity(hours.held().len()), WINDOW_HOURS as u64);
                 let push = |value, present| all.push(Mean { value, present, expected });
                 for_each_window(&hours.with_margins()[MARGIN_HOURS..], capture, None, push);
                 all
             }
             (_, Some(Period::Hour)) if period.is_daily() => {
                 let hours = self.means(&Averaging::plain(Period::Hour, capture));
-                self.calendar.hours_of_days().map(|day| day_of(&hours, day, averaging)).collect()
+                self.measured.hours_of_days().map(|day| day_of(&hours, day, averaging)).collect()
             }
             _ => self.gather(period, capture),
         }
@@ -222,12 +250,15 @@ impl Averager {
 
     fn select(&mut self, capture: Percent, season: Season, hours: &DailyHours) -> PeriodMeans {
         let all = self.means(&Averaging::plain(Period::Hour, capture));
-        let (mut selected, mut closed) = (Vec::new(), 0);
+        let (mut selected, mut placement) = (Vec::new(), Placement { first: 0, len: 0, closed: 0 });
         for (_, span) in selected_hours(&self.calendar, season, hours) {
-            closed += (span.start..span.end.min(all.len() - all.open)).len();
-            selected.extend_from_slice(&all[span]);
+            let before = |index: usize| (span.start..span.end.min(index)).len();
+            placement.first += before(all.first());
+            placement.closed += before(all.closed());
+            placement.len += span.len();
+            selected.extend_from_slice(all.within(span));
         }
-        PeriodMeans::new(selected, 0, closed)
+        PeriodMeans::new(selected, 0, placement)
     }
 
     /// The plain mean of the readings in each period. Capture counts the slots that hold one.
@@ -285,14 +316,16 @@ fn selected_hours(
     picked.map(|date| (date, calendar.hours_in(hours.on(date))))
 }
 
-/// The day that consists of the hours `day`.
+/// The day that consists of the hours `day`, which count from the first that `hours` holds.
 fn day_of(hours: &PeriodMeans, day: Range<usize>, averaging: &Averaging) -> Mean {
     let &Averaging { period, capture, day_capture, window_start, .. } = averaging;
-    let (own, keep_above) = (&hours[day.clone()], averaging.keep_above.as_ref());
+    let (own, keep_above) = (&hours.held()[day.clone()], averaging.keep_above.as_ref());
     let mut maximum = Maximum::default();
     // In `with_margins`, the window that ends with an hour starts at that hour's own index.
     let spanned = match (period, window_start) {
-        (Period::Day, _) => return mean_of(own, day_capture),
+        (Period::Day, _) => {
+            return hours.mean_in(hours.first() + day.start..hours.first() + day.end, day_capture);
+        }
         (Period::DayMaxHour, _) => {
             values(own).for_each(|value| maximum.add(value));
             return maximum.finish(own.len(), day_capture, keep_above);
@@ -329,7 +362,7 @@ mod tests {
         let calendar = Arc::new(Calendar::new(2024, series.rules()));
         let means = Averager::new(series, calendar, None)
             .means(&Averaging::plain(period, Percent::USUAL_CAPTURE));
-        let shown = means.iter().enumerate().filter(|(_, mean)| mean.present > 0);
+        let shown = means.iter().filter(|(_, mean)| mean.present > 0);
         shown
             .map(|(index, Mean { value, present, expected })| {
                 let value = value.as_ref().map_or("-".to_owned(), Ratio::to_text);

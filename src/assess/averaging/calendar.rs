@@ -1,12 +1,12 @@
 //! Where the periods of a year begin and end. Instants are nanoseconds since 1970 UTC.
 //!
-//! The time zone is asked once a day, here, so that loops over readings compare plain integers.
+//! The time zone is asked only here, around its transitions, so that loops over readings compare plain integers.
 
 use std::{
     borrow::Cow,
     collections::BTreeMap,
     ops::Range,
-    sync::{Arc, LazyLock, Mutex, Weak},
+    sync::{Arc, LazyLock, Mutex},
 };
 
 use jiff::{
@@ -44,16 +44,20 @@ impl Calendar {
         Self::last_days(year, new_year(year).days_in_year(), zone)
     }
 
-    /// One copy for all who hold this year in this zone.
+    /// One copy for all who ask for this year in this zone.
     pub(crate) fn shared(year: i16, zone: &Zone) -> Arc<Self> {
-        static HELD: Mutex<BTreeMap<(i16, String), Weak<Calendar>>> = Mutex::new(BTreeMap::new());
-        let (mut held, key) = (HELD.lock().expect("no holder panics"), (year, zone.to_string()));
-        held.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let calendar = Arc::new(Self::new(year, zone.rules()));
-            held.retain(|_, calendar| calendar.strong_count() > 0);
-            held.insert(key, Arc::downgrade(&calendar));
-            calendar
-        })
+        /// Past this many, those that nobody holds are dropped.
+        const KEPT: usize = 64;
+        static KNOWN: Mutex<BTreeMap<(i16, String), Arc<Calendar>>> = Mutex::new(BTreeMap::new());
+        let key = (year, zone.to_string());
+        let mut known = KNOWN.lock().expect("no holder panics");
+        if let Some(calendar) = known.get(&key) {
+            return calendar.clone();
+        }
+        if known.len() >= KEPT {
+            known.retain(|_, calendar| Arc::strong_count(calendar) > 1);
+        }
+        known.entry(key).or_insert(Arc::new(Self::new(year, zone.rules()))).clone()
     }
 
     /// Only these of its days.
@@ -72,27 +76,25 @@ impl Calendar {
     /// Only the last `count` days of `year`.
     pub(crate) fn last_days(year: i16, count: i16, zone: &TimeZone) -> Self {
         let first = new_year(year + 1) - jiff::Span::new().days(count);
-        let (mut date, mut start, mut hours) = (first, instant_of(first.into(), zone), 0);
+        let (mut end, mut hours) = (instant_of(first.into(), zone), 0);
         let capacity = count as usize + 1;
         let mut calendar = Self {
             year,
             dates: Vec::with_capacity(capacity),
             midnights: Vec::with_capacity(capacity),
             hour_offsets: Vec::with_capacity(capacity),
-            hour_before: start - HOUR_NANOS,
+            hour_before: end - HOUR_NANOS,
         };
-        for _ in 0..count {
-            let next = date.tomorrow().expect("years are checked on entry");
-            let end = instant_of(next.into(), zone);
-            if end > start {
+        for DayRun { mut date, count, length } in DayRun::all(first, new_year(year + 1), zone) {
+            for _ in 0..count {
                 calendar.dates.push(date);
-                calendar.midnights.push(start);
+                calendar.midnights.push(end);
                 calendar.hour_offsets.push(hours);
-                hours += parts(&[start, end], HOUR_NANOS);
+                (end, hours) = (end + length, hours + parts(&[0, length], HOUR_NANOS));
+                date = date.tomorrow().expect("years are checked on entry");
             }
-            (date, start) = (next, end);
         }
-        calendar.midnights.push(start);
+        calendar.midnights.push(end);
         calendar.hour_offsets.push(hours);
         calendar
     }
@@ -130,11 +132,7 @@ impl Calendar {
 
     /// The period that holds `instant`. Outside the calendar, days stand for longer periods.
     pub(crate) fn period_around(&self, period: Period, instant: i64) -> Range<i64> {
-        let length = match period {
-            Period::QuarterHour => QUARTER_NANOS,
-            Period::Hour | Period::EightHours => HOUR_NANOS,
-            _ => Step::DAY.nanos(),
-        };
+        let length = part_of_day(period).unwrap_or(Step::DAY.nanos());
         let counted_from = |origin: i64| {
             let past = (i128::from(instant) - i128::from(origin)).rem_euclid(length.into());
             instant - past as i64..instant - past as i64 + length
@@ -187,11 +185,29 @@ impl Calendar {
         match period {
             Period::Hour | Period::EightHours => Cow::Borrowed(&self.hour_offsets),
             _ if period.is_daily() => Cow::Borrowed(&DAY_OFFSETS[..self.midnights.len()]),
+            Period::QuarterHour => {
+                let days = self.midnights.windows(2).map(|day| parts(day, QUARTER_NANOS));
+                let totals = days.scan(0, |total, quarters| {
+                    *total += quarters;
+                    Some(*total)
+                });
+                [0].into_iter().chain(totals).collect()
+            }
             _ => {
                 let edges = self.edges(period);
                 self.midnights.iter().map(|&at| edges.partition_point(|&edge| edge < at)).collect()
             }
         }
+    }
+
+    /// How many periods end by `instant`.
+    pub(crate) fn ended_by(&self, period: Period, instant: i64) -> usize {
+        let Some(length) = part_of_day(period) else {
+            return self.edges(period)[1..].partition_point(|&end| end <= instant);
+        };
+        let instant = instant.clamp(self.start(), self.end());
+        let day = self.midnights.partition_point(|&midnight| midnight <= instant) - 1;
+        self.offsets(period)[day] + ((instant - self.midnights[day]) / length) as usize
     }
 
     /// The hours that start within `instants`.
@@ -207,6 +223,56 @@ impl Calendar {
     /// The hours of each day. Where clocks move by half an hour, that half counts as one.
     pub(crate) fn hours_of_days(&self) -> impl Iterator<Item = Range<usize>> {
         self.hour_offsets.windows(2).map(|pair| pair[0]..pair[1])
+    }
+}
+
+/// Consecutive days of one length.
+struct DayRun {
+    date: Date,
+    count: i64,
+    length: i64,
+}
+
+impl DayRun {
+    /// The days from `date` to before `end`, less any that the zone skipped.
+    fn all(mut date: Date, end: Date, zone: &TimeZone) -> impl Iterator<Item = Self> {
+        const DAY: i64 = Step::DAY.nanos();
+        let mut start = instant_of(date.into(), zone);
+        let runs = std::iter::from_fn(move || {
+            let left = (date < end).then(|| end.duration_since(date).as_hours() / 24)?;
+            // A transition can move the midnights of the day before it and of the day after.
+            let transition = zone.following(timestamp(start - 2 * DAY)).next();
+            let until = transition.map(|it| it.timestamp().duration_since(timestamp(start)));
+            let steady = until.map_or(left, |until| left.min(until.as_hours() / 24 - 2));
+            let next = date + jiff::Span::new().days(steady.max(1));
+            let next_start = instant_of(next.into(), zone);
+            let length = if steady > 0 { DAY } else { next_start - start };
+            let run = Self { date, count: steady.max(1), length };
+            (date, start) = (next, next_start);
+            Some(run)
+        });
+        runs.filter(|run| run.length > 0)
+    }
+}
+
+/// How many periods the calendars of `years` have between them.
+pub(crate) fn period_count(period: Period, years: Range<i16>, zone: &TimeZone) -> u64 {
+    let per_day = |length| part_of_day(period).map_or(1, |part| parts(&[0, length], part) as u64);
+    match period {
+        Period::Year => years.len() as u64,
+        Period::Month => 12 * years.len() as u64,
+        _ => DayRun::all(new_year(years.start), new_year(years.end), zone)
+            .map(|run| run.count as u64 * per_day(run.length))
+            .sum(),
+    }
+}
+
+/// How far apart such periods start, if a day has several.
+fn part_of_day(period: Period) -> Option<i64> {
+    match period {
+        Period::QuarterHour => Some(QUARTER_NANOS),
+        Period::Hour | Period::EightHours => Some(HOUR_NANOS),
+        _ => None,
     }
 }
 
@@ -262,6 +328,28 @@ mod tests {
         assert_eq!((warsaw.len(), warsaw[90], warsaw[300]), (366, 23, 25));
         assert_eq!(hours(2023, "+05:45"), [24; 365]);
         assert_eq!(hours(2023, "Australia/Lord_Howe").iter().sum::<usize>(), 365 * 24 + 1);
+    }
+
+    #[test]
+    fn every_midnight_is_that_of_its_zone_and_years_add_up() {
+        let zones =
+            ["UTC", "Europe/Warsaw", "America/Sao_Paulo", "America/St_Johns", "Asia/Manila"];
+        let more = ["Australia/Lord_Howe", "Pacific/Apia", "Pacific/Kwajalein", "America/Juneau"];
+        for zone in zones.into_iter().chain(more).map(|zone| zone.parse::<Zone>().unwrap()) {
+            let (zone, years) = (zone.rules(), [1844, 1867, 1915, 1969, 1993, 2010, 2011, 2150]);
+            for year in years {
+                let dates = new_year(year).series(jiff::Span::new().days(1));
+                let dates = dates.take_while(|&date| date <= new_year(year + 1));
+                let mut midnights: Vec<_> = dates.map(|it| instant_of(it.into(), zone)).collect();
+                midnights.dedup();
+                assert_eq!(Calendar::new(year, zone).midnights, midnights, "{year} in {zone:?}");
+                for period in [Period::QuarterHour, Period::Hour, Period::Day, Period::Month] {
+                    let count = |year| Calendar::new(year, zone).edges(period).len() as u64 - 1;
+                    let both = count(year) + count(year + 1);
+                    assert_eq!(period_count(period, year..year + 2, zone), both);
+                }
+            }
+        }
     }
 
     #[test]

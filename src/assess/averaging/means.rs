@@ -1,11 +1,6 @@
 //! The means of a year's periods, and the ways in which shorter ones make longer ones.
 
-use std::{
-    cmp::Reverse,
-    collections::BinaryHeap,
-    ops::{Deref, Range},
-    sync::OnceLock,
-};
+use std::{cmp::Reverse, collections::BinaryHeap, ops::Range, sync::OnceLock};
 
 use crate::assess::{Percent, Ratio, cutoff::Cutoff};
 
@@ -34,64 +29,113 @@ impl Mean {
     }
 }
 
-/// One [`Mean`] for each period of a year, in order. It remembers the statistics that were taken
-/// of it, since the rules of several norms ask for the same ones.
+/// The periods of a year. It holds a [`Mean`] only for the stretch of them that has data, and
+/// remembers the statistics that were taken of it, since several rules ask for the same ones.
 #[derive(Default)]
 pub(crate) struct PeriodMeans {
-    /// With `margin` more at each end, from the years before and after.
-    all: Vec<Mean>,
+    /// The stretch, with `margin` more at each end.
+    held: Vec<Mean>,
     margin: usize,
+    /// The index of the stretch's first period in the year.
+    first: usize,
+    len: usize,
     /// How many of the year's last periods are open. These have no value.
     pub(crate) open: usize,
-    /// For each period and then for the end, how many before it are valid.
+    /// For each period of the stretch and then for its end, how many before it are valid.
     valid_before: OnceLock<Vec<u32>>,
     mean: OnceLock<Mean>,
     highest: OnceLock<Vec<usize>>,
     sustained: OnceLock<(usize, Option<Ratio>)>,
 }
 
-impl Deref for PeriodMeans {
-    type Target = [Mean];
-
-    fn deref(&self) -> &[Mean] {
-        &self.all[self.margin..self.all.len() - self.margin]
-    }
+/// Where a stretch lies in its year.
+#[derive(Clone, Copy)]
+pub(crate) struct Placement {
+    /// The index of its first period, after the margin.
+    pub(crate) first: usize,
+    /// How many periods the year has, and how many of them are closed.
+    pub(crate) len: usize,
+    pub(crate) closed: usize,
 }
 
 impl PeriodMeans {
-    /// Takes the values out of all but the first `closed` of `all`.
-    pub(crate) fn new(mut all: Vec<Mean>, margin: usize, closed: usize) -> Self {
-        all.iter_mut().skip(closed).for_each(|mean| mean.value = None);
-        let open = (all.len() - margin).saturating_sub(closed.max(margin));
-        Self { all, margin, open, ..Self::default() }
+    /// The open periods of `held` have no value.
+    pub(crate) fn new(held: Vec<Mean>, margin: usize, placement: Placement) -> Self {
+        let Placement { first, len, closed } = placement;
+        Self { held, margin, first, len, open: len - closed, ..Self::default() }
     }
 
-    pub(crate) fn with_margins(&self) -> &[Mean] {
-        &self.all
+    pub(crate) fn len(&self) -> usize {
+        self.len
     }
 
     pub(crate) fn closed(&self) -> usize {
-        self.len() - self.open
+        self.len - self.open
+    }
+
+    /// The index of the first of [`Self::held`].
+    pub(crate) fn first(&self) -> usize {
+        self.first
+    }
+
+    /// Consecutive periods, outside of which there is no data.
+    pub(crate) fn held(&self) -> &[Mean] {
+        &self.held[self.margin..self.held.len() - self.margin]
+    }
+
+    pub(crate) fn with_margins(&self) -> &[Mean] {
+        &self.held
+    }
+
+    /// Those of [`Self::held`], with their indexes in the year.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (usize, &Mean)> {
+        (self.first..).zip(self.held())
+    }
+
+    /// Those of [`Self::held`] that lie in `span`.
+    pub(crate) fn within(&self, span: Range<usize>) -> &[Mean] {
+        &self.held()[self.clipped(span)]
+    }
+
+    fn clipped(&self, span: Range<usize>) -> Range<usize> {
+        let clip = |index: usize| index.saturating_sub(self.first).min(self.held().len());
+        clip(span.start)..clip(span.end)
+    }
+
+    /// `None` unless that period is valid.
+    pub(crate) fn value(&self, index: usize) -> Option<&Ratio> {
+        self.held().get(index.checked_sub(self.first)?)?.value.as_ref()
     }
 
     pub(crate) fn valid(&self) -> usize {
-        self.mean.get().map_or_else(|| self.valid_in(0..self.len()), |mean| mean.present as usize)
+        self.mean.get().map_or_else(|| self.valid_in(0..self.len), |mean| mean.present as usize)
     }
 
     pub(crate) fn valid_in(&self, span: Range<usize>) -> usize {
         let before = self.valid_before.get_or_init(|| {
-            let (mut before, mut count) = (vec![0; self.len() + 1], 0);
-            for (after, mean) in before[1..].iter_mut().zip(self.iter()) {
+            let (mut before, mut count) = (vec![0; self.held().len() + 1], 0);
+            for (after, mean) in before[1..].iter_mut().zip(self.held()) {
                 count += u32::from(mean.value.is_some());
                 *after = count;
             }
             before
         });
+        let span = self.clipped(span);
         (before[span.end] - before[span.start]) as usize
     }
 
     pub(crate) fn mean(&self) -> Option<&Ratio> {
-        self.mean.get_or_init(|| mean_of(self, Percent::whole(0))).value.as_ref()
+        self.mean.get_or_init(|| self.mean_in(0..self.len, Percent::whole(0))).value.as_ref()
+    }
+
+    /// The longer period that is made of those in `span`.
+    pub(crate) fn mean_in(&self, span: Range<usize>, capture: Percent) -> Mean {
+        let (mut sum, mut present) = (Ratio::ZERO, 0);
+        for value in values(self.within(span.clone())) {
+            sum.add(value);
+            present += 1;
+        }
+        Mean::new(present, span.len() as u64, capture, || sum.divided_by(present))
     }
 
     /// The indexes of up to `count` valid periods, from the highest down.
@@ -105,14 +149,15 @@ impl PeriodMeans {
 
     /// `rank` counts from 1.
     pub(crate) fn nth_highest(&self, rank: usize) -> Option<&Ratio> {
-        self[*self.highest(rank).get(rank - 1)?].value.as_ref()
+        self.value(*self.highest(rank).get(rank - 1)?)
     }
 
     /// See [`sustained`].
     pub(crate) fn sustained(&self, length: usize) -> Option<Ratio> {
-        match self.sustained.get_or_init(|| (length, sustained(self, length))) {
+        let level = || sustained(self.held(), |mean| mean.value.as_ref(), length);
+        match self.sustained.get_or_init(|| (length, level())) {
             (known, level) if *known == length => level.clone(),
-            _ => sustained(self, length),
+            _ => level(),
         }
     }
 }
@@ -124,9 +169,9 @@ pub(crate) fn values(means: &[Mean]) -> impl Iterator<Item = &Ratio> + Clone {
 
 /// Ranks in norms are near the top, so most values cost one comparison with the lowest kept.
 /// `count` is not zero.
-fn highest(means: &[Mean], count: usize) -> Vec<usize> {
+fn highest(means: &PeriodMeans, count: usize) -> Vec<usize> {
     let (mut kept, mut lowest) = (BinaryHeap::new(), None);
-    for (index, mean) in means.iter().enumerate() {
+    for (index, mean) in means.iter() {
         let Some(value) = &mean.value else { continue };
         match lowest {
             Some(lowest) if value <= lowest => continue,
@@ -139,25 +184,25 @@ fn highest(means: &[Mean], count: usize) -> Vec<usize> {
 }
 
 /// The highest level that `length` valid periods in a row all reach.
-pub(crate) fn sustained(means: &[Mean], length: usize) -> Option<Ratio> {
+pub(crate) fn sustained<T>(
+    periods: &[T],
+    value: impl Fn(&T) -> Option<&Ratio>,
+    length: usize,
+) -> Option<Ratio> {
     let (mut best, mut start) = (None::<&Ratio>, 0);
-    while let Some(run) = means.get(start..start + length) {
+    while let Some(run) = periods.get(start..start + length) {
         // No run that holds a period at or below the best can beat it.
-        match run.iter().rposition(|mean| mean.value.as_ref() <= best) {
+        match run.iter().rposition(|period| value(period) <= best) {
             Some(low) => start += low + 1,
-            None => (best, start) = (values(run).min(), start + 1),
+            None => (best, start) = (run.iter().filter_map(&value).min(), start + 1),
         }
     }
     best.cloned()
 }
 
-pub(crate) fn mean_of(parts: &[Mean], capture: Percent) -> Mean {
-    let (mut sum, mut present) = (Ratio::ZERO, 0);
-    for value in values(parts) {
-        sum.add(value);
-        present += 1;
-    }
-    Mean::new(present, parts.len() as u64, capture, || sum.divided_by(present))
+/// Takes the values out of all but the first `closed` of `means`.
+pub(crate) fn open_after(means: &mut [Mean], closed: usize) {
+    means.iter_mut().skip(closed).for_each(|mean| mean.value = None);
 }
 
 /// Finds the highest of a day's hours or windows.

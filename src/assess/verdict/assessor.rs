@@ -1,6 +1,6 @@
 //! Compares one series or site with its rules, a year and a rule at a time.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
 
 use super::{
     decision::{YearSpan, YearSummary},
@@ -88,8 +88,7 @@ impl Assessor {
         self.averagers.iter_mut().flatten().for_each(Averager::shrink);
         let is_needed = self.wanted.contains(&year) || self.measured.contains(&year);
         let members = self.subject.members.iter().filter(|_| is_needed).map(|series| {
-            let calendar = Arc::new(Calendar::new(year, series.rules()));
-            Averager::new(series.clone(), calendar, Some(self.now))
+            Averager::new(series.clone(), Calendar::shared(year, &series.zone), Some(self.now))
         });
         push_latest(&mut self.averagers, members.collect(), self.longest);
     }

@@ -137,7 +137,7 @@ fn whole_year(periods: &RulePeriods, averager: &Averager) -> Coverage {
         return Coverage { valid, open, expected };
     }
     // Readings longer than a day are counted by their slots.
-    let (valid, expected) = (means[0].present, means[0].expected);
+    let (valid, expected) = (means.held()[0].present, means.held()[0].expected);
     let left = periods.calendar.end().saturating_sub(periods.closed_until).max(0) as u64;
     let open = left.div_ceil(averager.series.slot(Period::Year) as u64).min(expected - valid);
     Coverage { valid, open, expected }
@@ -158,7 +158,7 @@ fn coverage_of_days<'a>(
         let span = offsets[days.start]..offsets[days.end];
         let Some(months) = &months else { return Coverage::of(&periods.means, span) };
         let month = |index: usize| {
-            let (valid, expected) = (months[index].present, months[index].expected);
+            let (valid, expected) = (months.held()[index].present, months.held()[index].expected);
             let is_open = index >= months.len() - months.open;
             Coverage { valid, open: if is_open { expected - valid } else { 0 }, expected }
         };

@@ -74,13 +74,12 @@ pub(super) fn list(
             is_taken.then(|| listed(periods.calendar.start(), mean, above, *is_running)),
         );
     }
-    let closed = periods.means.closed();
-    let all = periods.means.iter().zip(periods.calendar.edges(rule.period)).enumerate();
-    let taken = all.filter_map(|(index, (mean, start))| {
+    let (closed, starts) = (periods.means.closed(), periods.calendar.edges(rule.period));
+    let taken = periods.means.iter().filter_map(|(index, mean)| {
         let above = counted.binary_search(&index).is_ok();
         listing.takes(mean, above).then(|| {
             let value = mean.value.as_ref().map(|it| rule_value(rule, &periods.conversion, it));
-            listed(start, Mean { value, ..*mean }, above, index >= closed)
+            listed(starts[index], Mean { value, ..*mean }, above, index >= closed)
         })
     });
     taken.collect()
@@ -93,7 +92,7 @@ pub(super) fn days(
     counted: &[usize],
     averager: &mut Averager,
 ) -> Vec<DayValue> {
-    let is_longer = matches!(rule.period, Period::Month | Period::Year);
+    let is_longer = rule.period.is_longer_than_day();
     let (period, means) = if !is_longer || periods.period == Period::Day {
         (periods.period, periods.means.clone())
     } else if rule.statistic != Statistic::Aot40 && averager.series.refusal(Period::Day).is_none() {
@@ -105,7 +104,7 @@ pub(super) fn days(
         |index: usize| if is_longer { 0 } else { counted.partition_point(|&it| it < index) };
     let offsets = periods.calendar.offsets(period);
     let day = |(&date, span): (_, &[usize])| {
-        let highest: &Ratio = values(&means[span[0]..span[1]]).max()?;
+        let highest: &Ratio = values(means.within(span[0]..span[1])).max()?;
         let exceedances = (before(span[1]) - before(span[0])) as u32;
         Some(DayValue { date, value: rule_value(rule, &periods.conversion, highest), exceedances })
     };

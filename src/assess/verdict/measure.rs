@@ -48,15 +48,17 @@ pub(super) fn measure(
 
 fn exceedances(rule: &Rule, periods: &RulePeriods, cutoff: &Cutoff) -> Vec<usize> {
     let means = &periods.means;
-    let is_over = |mean: &Mean| cutoff.is_exceeded_by(mean.value.as_ref());
+    let is_over = |index: &usize| cutoff.is_exceeded_by(means.value(*index));
     // Most years have few exceedances, and these are then among the highest periods.
     let mut over = means.highest(USUAL_RANKS);
-    over.truncate(over.partition_point(|&index| is_over(&means[index])));
+    over.truncate(over.partition_point(is_over));
     if over.len() == USUAL_RANKS {
-        over = (0..means.len()).filter(|&index| is_over(&means[index])).collect();
+        let all = means.iter().filter(|(_, mean)| cutoff.is_exceeded_by(mean.value.as_ref()));
+        over = all.map(|(index, _)| index).collect();
     }
     over.sort_unstable();
-    counted(rule, over, periods.preceding.iter().rev().take_while(|mean| is_over(mean)).count())
+    let preceding = periods.preceding.iter().rev();
+    counted(rule, over, preceding.take_while(|it| cutoff.is_exceeded_by(it.as_ref())).count())
 }
 
 /// The periods that count, of the ascending ones that are `over` the limit. The year before ended
@@ -114,13 +116,13 @@ fn statistic(rule: &Rule, periods: &RulePeriods, conversion: &Conversion) -> Opt
     };
     match rule.statistic {
         Statistic::Mean if rule.options.truncate_to.is_none() => means.mean().map(convert),
-        Statistic::Mean => mean_of(means),
+        Statistic::Mean => mean_of(means.held()),
         Statistic::MeanOfQuarters => {
             let quarters = quarters(&periods.calendar).into_iter();
-            Ratio::mean(quarters.filter_map(|days| mean_of(&means[days])))
+            Ratio::mean(quarters.filter_map(|days| mean_of(means.within(days))))
         }
         Statistic::Aot40 => {
-            let excess = excess(rule, conversion, means);
+            let excess = excess(rule, conversion, means.held());
             accumulated(&excess, means.closed(), means.valid()).as_ref().map(convert)
         }
         Statistic::NthHighest(rank) => match rule.options.consecutive.map(usize::from) {
@@ -171,8 +173,9 @@ pub(super) fn accumulated(excess: &Ratio, closed: usize, valid: usize) -> Option
 /// The highest level held for `length` periods in a row that end in this year.
 fn highest_run(periods: &RulePeriods, length: usize) -> Option<Ratio> {
     let RulePeriods { preceding, means, .. } = periods;
-    let around = [&preceding[preceding.len().saturating_sub(length - 1)..], &means[..length - 1]];
-    means.sustained(length).max(sustained(&around.concat(), length))
+    let before = preceding[preceding.len().saturating_sub(length - 1)..].iter().map(Option::as_ref);
+    let around: Vec<_> = before.chain((0..length - 1).map(|index| means.value(index))).collect();
+    means.sustained(length).max(sustained(&around, |value| *value, length))
 }
 
 /// The highest level that `rank` windows reach which do not overlap.
@@ -185,5 +188,5 @@ fn nth_highest_apart(windows: &PeriodMeans, rank: usize) -> Option<&Ratio> {
         without_overlaps(taken).len() < rank
     };
     let needed = Vec::from_iter(0..highest.len()).partition_point(are_too_few);
-    windows[*highest.get(needed)?].value.as_ref()
+    windows.value(*highest.get(needed)?)
 }

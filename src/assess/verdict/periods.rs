@@ -9,7 +9,7 @@ use crate::{
         averaging::{
             averager::{Averager, Averaging, parts_of_year},
             calendar::Calendar,
-            means::{Mean, PeriodMeans},
+            means::{Mean, PeriodMeans, Placement, open_after},
         },
         cutoff::Cutoff,
     },
@@ -32,8 +32,8 @@ pub(super) struct RulePeriods {
     pub(super) means: Arc<PeriodMeans>,
     /// From the unit of `means` to the rule's.
     pub(super) conversion: Conversion,
-    /// The last periods of the year before, where a run may have begun.
-    pub(super) preceding: Vec<Mean>,
+    /// The values of the last periods of the year before, where a run may have begun.
+    pub(super) preceding: Vec<Option<Ratio>>,
     /// The days once more, with those that have too few hours, if the rule ranks these too.
     pub(super) all_days: Option<Arc<PeriodMeans>>,
     /// Periods that end after this are open.
@@ -67,7 +67,7 @@ impl RuleView<'_> {
         let averaging = self.averaging(averager.series.metadata.step);
         let means = averager.means(&averaging);
         let is_short = |day: &Mean| day.value.is_none() && day.present > 0;
-        let all_days = (options.rank_all_days && means.iter().any(is_short))
+        let all_days = (options.rank_all_days && means.held().iter().any(is_short))
             .then(|| averager.means(&averaging.with_all_days()));
         let preceding =
             options.consecutive.map(|count| averager.preceding(&averaging, count.into()));
@@ -110,7 +110,7 @@ impl RuleView<'_> {
         for (index, (member, conversion)) in members.iter_mut().zip(self.conversions).enumerate() {
             let days = member.means(&averaging);
             member.shrink();
-            for (date, day) in member.calendar.dates.iter().zip(days.iter()) {
+            for (date, day) in member.calendar.dates[days.first()..].iter().zip(days.held()) {
                 if let (Some(mean), Ok(at)) = (&day.value, calendar.dates.binary_search(date)) {
                     by_day[at].push((index, rule_value(self.rule, conversion, mean)));
                 }
@@ -126,12 +126,14 @@ impl RuleView<'_> {
             let value = primary.map(|(_, value)| value.clone()).or_else(others);
             Mean { value, present: values.len() as u64, expected: members.len() as u64 }
         };
-        let closed = by_day.len().saturating_sub(open);
+        let (len, closed) = (by_day.len(), by_day.len().saturating_sub(open));
+        let mut days: Vec<_> = by_day.iter().map(combined).collect();
+        open_after(&mut days, closed);
         let disagree = |values: &Vec<(usize, Ratio)>| values.iter().any(|it| it.1 != values[0].1);
         RulePeriods {
             calendar,
             period: Period::Day,
-            means: Arc::new(PeriodMeans::new(by_day.iter().map(combined).collect(), 0, closed)),
+            means: Arc::new(PeriodMeans::new(days, 0, Placement { first: 0, len, closed })),
             conversion: Conversion::NONE,
             preceding: Vec::new(),
             all_days: None,

@@ -146,16 +146,15 @@ impl Tally {
         let means = averager.means(averaging);
         let at = self.blocks.partition_point(|it| it.days().start < days.start);
         if at == self.blocks.len() {
-            let latest = means[..means.closed()].last().and_then(|it| it.value.as_ref());
+            let latest = means.closed().checked_sub(1).and_then(|last| means.value(last));
             self.latest = latest.map(|mean| rule_value(rule, conversion, mean));
         }
         if averaging.selection.is_none() {
             let cutoff = period_cutoff(rule, conversion);
-            let over = means.iter().zip(periods.clone());
-            let over = over.filter(|(mean, _)| cutoff.is_exceeded_by(mean.value.as_ref()));
+            let over = means.iter().filter(|(_, mean)| cutoff.is_exceeded_by(mean.value.as_ref()));
             let [start, end] = [periods.start, periods.end]
                 .map(|edge| self.over.partition_point(|&it| usize::from(it) < edge));
-            self.over.splice(start..end, over.map(|(_, index)| index as u16));
+            self.over.splice(start..end, over.map(|(index, _)| (periods.start + index) as u16));
         }
         let all_days = rule.options.rank_all_days.then(|| {
             Box::new(digest(method, self.expected, &averager.means(&averaging.with_all_days())))
@@ -271,15 +270,15 @@ fn digest(method: &Method<'_>, expected: usize, means: &PeriodMeans) -> Digest {
         Some(0) => Box::default(),
         Some(count) => {
             let highest = means.highest(count).into_iter();
-            highest.filter_map(|index| means[index].value.as_ref()).map(convert).collect()
+            highest.filter_map(|index| means.value(index)).map(convert).collect()
         }
         None if rule.statistic == Statistic::Aot40 => {
-            [convert(&excess(rule, conversion, means))].into()
+            [convert(&excess(rule, conversion, means.held()))].into()
         }
         None if rule.options.truncate_to.is_some() => {
-            [Ratio::sum(values(means).map(convert))].into()
+            [Ratio::sum(values(means.held()).map(convert))].into()
         }
-        None => [convert(&Ratio::sum(values(means)))].into(),
+        None => [convert(&Ratio::sum(values(means.held())))].into(),
     };
     Digest { valid: means.valid(), values }
 }
