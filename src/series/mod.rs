@@ -10,6 +10,7 @@ mod replies;
 mod session;
 #[cfg(test)]
 mod tests;
+mod time_block;
 mod timeline;
 mod upkeep;
 

@@ -2,9 +2,11 @@
 
 use std::{ops::Range, sync::Arc};
 
+use super::time_block::TimeBlock;
 use crate::index::{Edit, copy_tail, edited};
 
 const TAIL_TIMES: usize = 128;
+/// Shorter blocks at the end are merged once they hold this many times between them.
 const BLOCK_TIMES: usize = 4_096;
 
 /// Times are nanoseconds. Like the index, it shares all but a short tail between clones.
@@ -27,66 +29,6 @@ struct Sealed {
     heap_bytes: usize,
 }
 
-#[derive(Clone)]
-struct TimeBlock {
-    start: usize,
-    len: usize,
-    first: i64,
-    spacing: Spacing,
-}
-
-#[derive(Clone)]
-enum Spacing {
-    Even(u64),
-    Listed(Arc<[i64]>),
-}
-
-impl TimeBlock {
-    fn new(times: &[i64]) -> Self {
-        let step = times.get(1).map_or(1, |second| second.abs_diff(times[0]));
-        let spacing =
-            if has_step(times, step) { Spacing::Even(step) } else { Spacing::Listed(times.into()) };
-        Self { start: 0, len: times.len(), first: times[0], spacing }
-    }
-
-    #[inline]
-    fn get(&self, at: usize) -> i64 {
-        match &self.spacing {
-            Spacing::Even(step) => self.first.wrapping_add_unsigned(step * at as u64),
-            Spacing::Listed(times) => times[at],
-        }
-    }
-
-    fn times(&self) -> Vec<i64> {
-        (0..self.len).map(|at| self.get(at)).collect()
-    }
-
-    /// Whether it is even, and `times` keep its step.
-    fn is_continued_by(&self, times: &[i64]) -> bool {
-        let Spacing::Even(step) = self.spacing else { return false };
-        times[0].abs_diff(self.get(self.len - 1)) == step && has_step(times, step)
-    }
-
-    /// `time` is after the first.
-    fn count_before(&self, time: i64) -> usize {
-        match &self.spacing {
-            Spacing::Even(step) => {
-                time.abs_diff(self.first).div_ceil(*step).min(self.len as u64) as usize
-            }
-            Spacing::Listed(times) => times.partition_point(|&other| other < time),
-        }
-    }
-
-    fn heap_bytes(&self) -> usize {
-        let listed = matches!(self.spacing, Spacing::Listed(_));
-        2 * size_of::<Self>() + usize::from(listed) * 8 * self.len
-    }
-}
-
-fn has_step(times: &[i64], step: u64) -> bool {
-    times.windows(2).all(|pair| pair[1].abs_diff(pair[0]) == step)
-}
-
 impl Sealed {
     fn block_at(&self, position: usize) -> usize {
         self.blocks.partition_point(|block| block.start <= position) - 1
@@ -101,10 +43,10 @@ impl Sealed {
     }
 
     fn renumber(&mut self, from: usize) {
-        self.len = self.blocks[..from].last().map_or(0, |before| before.start + before.len);
+        self.len = self.blocks[..from].last().map_or(0, |before| before.start + before.len());
         for block in &mut self.blocks[from..] {
             block.start = self.len;
-            self.len += block.len;
+            self.len += block.len();
         }
     }
 }
@@ -130,9 +72,9 @@ impl TimeColumn {
         if range.start < sealed.len {
             let blocks = sealed.blocks[sealed.block_at(range.start)..].iter();
             for block in blocks.take_while(|block| block.start < range.end) {
-                let part =
-                    range.start.saturating_sub(block.start)..block.len.min(range.end - block.start);
-                times.extend(part.map(|at| block.get(at)));
+                let part = range.start.saturating_sub(block.start)
+                    ..block.len().min(range.end - block.start);
+                block.read(part, &mut times);
             }
         }
         let in_tail = range.start.saturating_sub(sealed.len)..range.end.saturating_sub(sealed.len);
@@ -149,7 +91,7 @@ impl TimeColumn {
             return self.sealed.len + self.tail.partition_point(|&other| other < time);
         }
         let blocks = &self.sealed.blocks;
-        let earlier = &blocks[..blocks.partition_point(|block| block.first < time)];
+        let earlier = &blocks[..blocks.partition_point(|block| block.get(0) < time)];
         earlier.last().map_or(0, |block| block.start + block.count_before(time))
     }
 
@@ -161,15 +103,22 @@ impl TimeColumn {
         }
         let mut times = std::mem::take(&mut self.tail);
         let sealed = Arc::make_mut(&mut self.sealed);
-        let mut from = sealed.blocks.len();
-        if let Some(last) = sealed.blocks.last_mut().filter(|last| last.len < BLOCK_TIMES) {
-            if last.is_continued_by(&times) && times.len() < BLOCK_TIMES {
-                last.len += times.len();
-                sealed.len += times.len();
-                return;
-            }
-            times.splice(0..0, last.times());
-            from -= 1;
+        let is_short = |block: &TimeBlock| block.len() < BLOCK_TIMES;
+        let last =
+            sealed.blocks.last_mut().filter(|last| is_short(last) && times.len() < BLOCK_TIMES);
+        if last.is_some_and(|last| last.try_continue(&times)) {
+            sealed.len += times.len();
+            return;
+        }
+        let mut from = sealed.blocks.iter().rposition(|it| !is_short(it)).map_or(0, |at| at + 1);
+        let start = sealed.blocks.get(from).map_or(sealed.len, |block| block.start);
+        if start < sealed.len && sealed.len - start + times.len() >= BLOCK_TIMES {
+            let mut earlier = Vec::with_capacity(sealed.len - start + times.len());
+            sealed.blocks[from..].iter().for_each(|block| block.read(0..block.len(), &mut earlier));
+            earlier.append(&mut times);
+            times = earlier;
+        } else {
+            from = sealed.blocks.len();
         }
         sealed.replace(from..sealed.blocks.len(), &times);
         sealed.renumber(from);
@@ -187,7 +136,9 @@ impl TimeColumn {
                 at = sealed.blocks[..at].partition_point(|block| block.start <= last.position) - 1;
                 let block = &sealed.blocks[at];
                 let earlier = in_blocks.partition_point(|edit| edit.position < block.start);
-                let times = edited(&block.times(), block.start, &in_blocks[earlier..]);
+                let mut times = Vec::new();
+                block.read(0..block.len(), &mut times);
+                let times = edited(&times, block.start, &in_blocks[earlier..]);
                 sealed.replace(at..at + 1, &times);
                 in_blocks = &in_blocks[..earlier];
             }
