@@ -16,7 +16,7 @@ use super::{
     },
     ownership::Release,
     put::QueuedPut,
-    scheduler::INLINE_ITEMS,
+    scheduler::{BRIEF_ITEMS, INLINE_ITEMS},
     task::ActorTask,
     write::StreamState,
 };
@@ -293,6 +293,21 @@ impl Handle {
                 }
             })
         }
+    }
+
+    /// [`Self::compute`] for data that the calling task has just decoded. A brief job waits for its
+    /// turn like any other, and then runs on that task, whose processor has the data in its cache.
+    pub(crate) async fn compute_on_own_data<T: Send + 'static>(
+        &self,
+        items: usize,
+        job: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T> {
+        if Self::is_quick(items) || items > BRIEF_ITEMS {
+            return self.compute(items, job).await;
+        }
+        let threads = self.run(|task| task.scheduler.query_threads()).await?;
+        let _turn = threads.acquire().await;
+        Ok(job())
     }
 
     async fn run<T: Send + 'static>(

@@ -17,6 +17,8 @@ use crate::{
 
 /// A computation on up to this many readings and queries is done at once, by the task that asks.
 pub(super) const INLINE_ITEMS: usize = 256;
+/// A batch that brings up to this many values and queries takes about as long as it took to decode.
+pub(super) const BRIEF_ITEMS: usize = 65_536;
 /// Freeing a series of more than this takes too long for the actor.
 const INLINE_FREE_BYTES: usize = 4 << 20;
 
@@ -33,13 +35,19 @@ pub(super) struct Scheduler {
 
 impl Scheduler {
     pub(super) fn new(mailbox: Mailbox) -> Self {
-        let [queries, writes, background] = [cores(), cores(), 1].map(Pool::with_threads);
+        let cores = cores();
+        let [queries, writes, background] = [cores, cores, 1].map(Pool::with_threads);
         let (blocked, summarizing) = Default::default();
         Self { queries, writes, background, blocked, summarizing, mailbox }
     }
 
     pub(super) fn compute(&self, job: impl FnOnce() + Send + 'static) {
         self.queries.spawn(job);
+    }
+
+    /// Its permits are the turns of [`Self::compute`].
+    pub(super) fn query_threads(&self) -> Arc<Semaphore> {
+        self.queries.0.clone()
     }
 
     pub(super) fn is_blocked(&self, name: &SeriesName) -> bool {

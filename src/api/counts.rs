@@ -24,11 +24,13 @@ impl Api {
         match readings {
             Readings::Stored(name) => {
                 let series = self.snapshot(caller, name).await?.series;
-                self.count(queries.len(), move || series.count_above(&queries)).await
+                let (items, count) = (queries.len(), move || series.count_above(&queries));
+                self.timed(async { self.actor.compute(items, count).await }).await
             }
             Readings::Inline(readings) => {
                 let items = readings.len() + queries.len();
-                self.count(items, move || Series::untimed(&readings).count_above(&queries)).await
+                let count = move || Series::untimed(&readings).count_above(&queries);
+                self.timed(self.actor.compute_on_own_data(items, count)).await
             }
         }
     }
@@ -40,16 +42,13 @@ impl Api {
         ranges: Vec<Range<usize>>,
     ) -> Result<Vec<usize>> {
         let items = days.len() + ranges.len();
-        self.count(items, move || series::count_means_above(&days, threshold, &ranges)).await
+        let count = move || series::count_means_above(&days, threshold, &ranges);
+        self.timed(self.actor.compute_on_own_data(items, count)).await
     }
 
-    async fn count<T: Send + 'static>(
-        &self,
-        items: usize,
-        job: impl FnOnce() -> Result<T> + Send + 'static,
-    ) -> Result<T> {
+    async fn timed<T>(&self, count: impl Future<Output = Result<Result<T>>>) -> Result<T> {
         let started = Instant::now();
-        let counts = self.actor.compute(items, job).await??;
+        let counts = count.await??;
         self.metrics.query_seconds.observe(started.elapsed().as_secs_f64());
         Ok(counts)
     }

@@ -60,9 +60,18 @@ enum Command {
     },
 }
 
+// Spares `solve` the making of every other command's flags, which is a tenth of a short run.
+#[derive(Parser)]
+enum SolveOnly {
+    Solve(solve::Args),
+}
+
 /// Runs the `exceed` command with the arguments of this process.
 pub fn main() -> ExitCode {
-    let command = Cli::parse().command;
+    let command = match SolveOnly::try_parse() {
+        Ok(SolveOnly::Solve(args)) => Command::Solve(args),
+        Err(_) => Cli::parse().command,
+    };
     let result = tokio::runtime::Runtime::new().map_err(Failure::from).and_then(|runtime| {
         let result = runtime.block_on(run(command));
         // The process ends now, and a thread may still be waiting for input that nobody needs.

@@ -9,7 +9,10 @@ use std::{
 };
 
 use super::{Failure, connect::ServerFlags};
-use crate::judge::{self, Lines, Problem, SolveError};
+use crate::{
+    judge::{self, Input, Lines, Problem, SolveError},
+    model::eight_digits,
+};
 
 /// Print the answers to a judge file (BAJTIOS1, 3 or 4)
 #[derive(clap::Args)]
@@ -36,8 +39,10 @@ pub(super) async fn run(args: Args) -> Result<(), Failure> {
         file.map(Lines::new).map_err(|error| Failure::refused(format!("{name}: {error}")))?;
     let live = args.problem == Some(Problem::Online) && !lines.is_regular();
     let client = args.server.remote_or_in_process()?;
-    let solved = judge::solve(&client, lines, args.problem, live, print).await;
-    solved.map_err(|error| failure(&name, error))
+    // This thread runs no other task, so it may block.
+    let input =
+        Input::read(&client, lines, args.problem).map_err(|bad| failure(&name, bad.into()))?;
+    judge::solve(&client, input, live, print).await.map_err(|error| failure(&name, error))
 }
 
 /// Without the buffer and the lock of [`io::stdin`].
@@ -47,10 +52,19 @@ pub(super) fn standard_input() -> io::Result<File> {
 
 /// One answer a line, in one write.
 pub(super) fn print(answers: &[i64]) -> io::Result<()> {
-    let (mut text, mut digits) = (Vec::with_capacity(7 * answers.len()), itoa::Buffer::new());
+    let (mut text, mut digits) = (Vec::with_capacity(8 * answers.len()), itoa::Buffer::new());
     for &answer in answers {
-        text.extend_from_slice(digits.format(answer).as_bytes());
-        text.push(b'\n');
+        if let Ok(short @ ..10_000_000) = u32::try_from(answer) {
+            // With no branch on the length, which would be mispredicted.
+            let digits = eight_digits(short) >> 8;
+            let zeros = (digits | 1 << 48).trailing_zeros() as usize / 8;
+            let line = (digits | u64::from_le_bytes(*b"0000000\n")) >> (8 * zeros);
+            text.extend_from_slice(&line.to_le_bytes());
+            text.truncate(text.len() - zeros);
+        } else {
+            text.extend_from_slice(digits.format(answer).as_bytes());
+            text.push(b'\n');
+        }
     }
     io::stdout().write_all(&text)
 }

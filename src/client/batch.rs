@@ -7,7 +7,7 @@ use super::{
     split::{Part, QUERIES_PER_CALL, VALUES_PER_CALL, add_up, to_wire},
 };
 use crate::{
-    model::{Decimal, Error, Metadata, Position, Reading, Result, SeriesName, Time, format_nanos},
+    model::{Decimal, Error, Metadata, Position, Reading, Result, SeriesName, Time},
     wire::{
         self,
         proto::{self, count_above_request::Source, count_means_above_request::Days},
@@ -104,10 +104,10 @@ impl Client {
         source: Source,
         queries: impl Iterator<Item = (proto::Range, Decimal)>,
     ) -> Result<impl Iterator<Item = Count>> {
-        let queries = queries.map(|(range, threshold)| proto::RangeQuery {
+        let queries = queries.map(|(range, threshold)| wire::RangeQuery {
             first_position: range.first_position,
             last_position: range.last_position,
-            threshold: format_nanos(threshold.nanos().into()),
+            threshold: threshold.to_ascii(),
             time_range: None,
         });
         let request = proto::CountAboveRequest { source: Some(source), queries: queries.collect() };

@@ -1,6 +1,8 @@
 //! Maps values to small offsets, by their least value and the power of ten that they share.
 
-use super::MISSING;
+use std::hint::select_unpredictable;
+
+use super::{MISSING, vectorized};
 
 /// A value is `base + offset × 10^exponent`. The least value has offset 1, and [`MISSING`] has 0.
 #[derive(Clone, Copy, Debug)]
@@ -14,6 +16,8 @@ pub(crate) struct Quantizer {
     reciprocal: u64,
     unit_bits: u32,
     largest_offset: u64,
+    /// The value at `largest_offset`, or `base` if there is none.
+    greatest: i64,
 }
 
 const MAX_EXPONENT: u32 = 9;
@@ -22,19 +26,25 @@ const INVERSE_OF_FIVE: u64 = 0xcccc_cccc_cccc_cccd;
 impl Quantizer {
     /// The coarsest grid that holds all of `values`.
     pub(crate) fn of(values: &[i64]) -> Self {
-        let (mut least, mut greatest) = (i64::MAX, MISSING);
-        let mut divisor = &DIVISORS[MAX_EXPONENT as usize];
-        for &value in values.iter().filter(|&&value| value != MISSING) {
-            least = least.min(value);
-            greatest = greatest.max(value);
-            while !divisor.divides(value.unsigned_abs()) {
-                divisor = &DIVISORS[divisor.exponent as usize - 1];
+        // The first few values mostly settle the exponent. The rest are only checked against it.
+        let (first, rest) = values.split_at(values.len().min(16));
+        let mut extent = Extent {
+            least: i64::MAX,
+            greatest: MISSING,
+            divisor: &DIVISORS[MAX_EXPONENT as usize],
+        };
+        extent.add(first);
+        for values in rest.chunks(1_024) {
+            if !vectorized(
+                #[inline(always)]
+                || extent.add_if_divisible(values),
+            ) {
+                extent.add(values);
             }
         }
-        if greatest == MISSING {
-            Self::empty()
-        } else {
-            Self::new(least, greatest, divisor.exponent)
+        match extent {
+            Extent { greatest: MISSING, .. } => Self::empty(),
+            Extent { least, greatest, divisor } => Self::new(least, greatest, divisor.exponent),
         }
     }
 
@@ -45,21 +55,22 @@ impl Quantizer {
             (_, 0) => self,
             _ => Self::new(
                 self.value(1).min(other.value(1)),
-                self.value(self.largest_offset).max(other.value(other.largest_offset)),
+                self.greatest.max(other.greatest),
                 self.exponent.min(other.exponent),
             ),
         }
     }
 
     pub(super) fn empty() -> Self {
-        Self { largest_offset: 0, ..Self::new(0, 0, MAX_EXPONENT) }
+        let zero = Self::new(0, 0, MAX_EXPONENT);
+        Self { largest_offset: 0, greatest: zero.base, ..zero }
     }
 
     fn new(least: i64, greatest: i64, exponent: u32) -> Self {
         let Divisor { unit, inverse, reciprocal, unit_bits, .. } = DIVISORS[exponent as usize];
         let base = least - unit as i64;
         let largest_offset = (greatest.abs_diff(base) >> exponent).wrapping_mul(inverse);
-        Self { base, unit, exponent, inverse, reciprocal, unit_bits, largest_offset }
+        Self { base, unit, exponent, inverse, reciprocal, unit_bits, largest_offset, greatest }
     }
 
     pub(crate) fn base(self) -> i64 {
@@ -78,8 +89,19 @@ impl Quantizer {
     /// `value` must be on the grid, or missing.
     #[inline(always)]
     pub(crate) fn offset(self, value: i64) -> u64 {
-        let distance = if value == MISSING { 0 } else { value.wrapping_sub(self.base) as u64 };
+        let distance =
+            select_unpredictable(value == MISSING, 0, value.wrapping_sub(self.base) as u64);
         (distance >> self.exponent).wrapping_mul(self.inverse)
+    }
+
+    /// [`Self::offset`] of each value, on a grid whose offsets fit 16 bits.
+    #[inline(always)]
+    pub(super) fn short_offsets(self, values: &[i64], offsets: &mut [u16]) {
+        for (offset, &value) in offsets.iter_mut().zip(values) {
+            let shifted = value.wrapping_sub(self.base) >> self.exponent;
+            *offset =
+                (shifted as u16).wrapping_mul(self.inverse as u16) * u16::from(value != MISSING);
+        }
     }
 
     #[inline(always)]
@@ -87,18 +109,60 @@ impl Quantizer {
         if offset == 0 { MISSING } else { self.base + (offset * self.unit) as i64 }
     }
 
+    /// [`Self::value`] of each offset.
+    #[inline(always)]
+    pub(super) fn short_values(self, offsets: impl Iterator<Item = u16>, values: &mut [i64]) {
+        for (value, offset) in values.iter_mut().zip(offsets) {
+            let distance = u64::from(offset) * u64::from(self.unit as u32);
+            *value = select_unpredictable(offset == 0, MISSING, self.base + distance as i64);
+        }
+    }
+
     /// A value is above `threshold` exactly when its offset is above this.
     #[inline(always)]
     pub(super) fn floor_offset(self, threshold: i64) -> u64 {
-        let distance = threshold.saturating_sub(self.base).max(0) as u64;
+        let distance = threshold.max(self.base).min(self.greatest).wrapping_sub(self.base) as u64;
         let product = u128::from(2 * distance) * u128::from(self.reciprocal);
-        ((product >> 64) as u64 >> self.unit_bits).min(self.largest_offset)
+        (product >> 64) as u64 >> self.unit_bits
     }
 
     /// The sum of `present` values whose offsets add up to `offsets`.
     #[inline(always)]
     pub(super) fn sum(self, present: usize, offsets: u128) -> i128 {
         i128::from(self.base) * present as i128 + (offsets * u128::from(self.unit)) as i128
+    }
+}
+
+/// The bounds of some values that are not missing, and the greatest power of ten that divides them.
+struct Extent {
+    least: i64,
+    greatest: i64,
+    divisor: &'static Divisor,
+}
+
+impl Extent {
+    fn add(&mut self, values: &[i64]) {
+        for &value in values.iter().filter(|&&value| value != MISSING) {
+            (self.least, self.greatest) = (self.least.min(value), self.greatest.max(value));
+            while !self.divisor.divides(value.unsigned_abs()) {
+                self.divisor = &DIVISORS[self.divisor.exponent as usize - 1];
+            }
+        }
+    }
+
+    /// Has no branch, and leaves the divisor as it is. Tells whether that still holds.
+    #[inline(always)]
+    fn add_if_divisible(&mut self, values: &[i64]) -> bool {
+        let (mut least, mut greatest, divisor, mut faults) =
+            (self.least, self.greatest, *self.divisor, 0);
+        for &value in values {
+            least = least.min(if value == MISSING { i64::MAX } else { value });
+            greatest = greatest.max(value);
+            // Without its top bit, the magnitude of a missing value is 0.
+            faults |= u64::from(!divisor.divides(value.unsigned_abs() & (u64::MAX >> 1)));
+        }
+        (self.least, self.greatest) = (least, greatest);
+        faults == 0
     }
 }
 

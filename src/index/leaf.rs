@@ -1,75 +1,65 @@
-//! An immutable stretch of the sequence: a two-level wavelet matrix over its codes.
+//! An immutable stretch of the sequence: its values as codes, and a table that counts them.
 
 use std::ops::Range;
 
-use super::{Totals, histogram::Histogram, kernel::Kernel, level::Level, packed::PackedInts};
+use super::{
+    Totals,
+    histogram::Histogram,
+    kernel::{CHUNK_BYTES, Chunk, Kernel, SUMMED_WORDS},
+    packed::PackedInts,
+    scan::{self, nearest_end},
+    table::BlockTable,
+};
 
-/// Positions, codes and ranks inside a leaf all fit 16 bits.
+/// Positions, codes and ranks inside a leaf all fit 16 bits, and the number of a block fits 8.
 pub(super) const MAX_VALUES: usize = 65_000;
+const CODE_BYTES: usize = size_of::<u16>();
+/// A block is a pair of chunks.
+const BLOCK_VALUES: usize = 2 * CHUNK_BYTES / CODE_BYTES;
 
 pub(super) struct Leaf {
     len: usize,
-    histogram: Histogram,
-    /// Prefix sums of the offsets. Their differences give the values back.
+    histogram: Histogram<u16>,
+    /// [Flipped](flip), in the order of their positions. Missing values pad them past the end.
+    codes: Box<[Chunk]>,
+    table: BlockTable,
+    /// Entry `i` is the sum of the offsets of the first `32 i` values.
     sums: PackedInts,
-    low_bits: u32,
-    /// The codes' high parts, in the order of their positions.
-    high: Level,
-    /// The codes' low parts, grouped by their high parts and otherwise in order.
-    low: Level,
-    /// Where each high part's group starts in `low`, and then the length.
-    group_starts: Box<[u16]>,
 }
 
-/// A count that has passed the first level, and where it goes on in the second.
+/// What a threshold comes to in one leaf.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Descent {
-    found: u16,
-    start: u16,
-    end: u16,
-    low: u8,
+pub(super) struct Cut {
+    /// A value is above the threshold exactly when its code is above this.
+    pub(super) code: usize,
+    /// How many of the leaf's values are.
+    pub(super) above: usize,
+}
+
+/// Turns a code into a signed word that is the less the greater the code is, and back.
+#[inline(always)]
+fn flip(code: u16) -> u16 {
+    code ^ i16::MAX as u16
 }
 
 impl Leaf {
     pub(super) fn new(values: &[i64]) -> Self {
-        assert!((1..=MAX_VALUES).contains(&values.len()));
-        let (histogram, codes) = Histogram::with_codes(values);
-        let grid = histogram.grid();
-        let bound = u128::from(grid.largest_offset()) * values.len() as u128;
-        let sums = if histogram.is_on_grid() {
-            PackedInts::prefix_sums(codes.iter().map(|&code| code.into()), bound)
-        } else {
-            PackedInts::prefix_sums(values.iter().map(|&value| grid.offset(value)), bound)
-        };
+        let len = values.len();
+        assert!((1..=MAX_VALUES).contains(&len));
+        let mut chunks = vec![Chunk([0; CHUNK_BYTES]); CODE_BYTES * len / CHUNK_BYTES + 1];
+        let codes = &mut bytemuck::cast_slice_mut(&mut chunks)[..len];
+        let histogram = Histogram::with_codes(values, codes);
+        let table = BlockTable::new(codes.chunks(BLOCK_VALUES), len, histogram.first_ranks());
 
-        // A query asks for the codes that are at least some code, up to one past the largest.
-        let code_limit = histogram.largest_code() + 1;
-        let low_bits = code_limit.ilog2().div_ceil(2);
-        let (largest_high, largest_low) = ((code_limit >> low_bits) as u8, (1_u16 << low_bits) - 1);
-
-        let mut high = Level::blocks_for(codes.len());
-        for (block, codes) in high.iter_mut().zip(codes.chunks(64)) {
-            for (symbol, code) in block.0.iter_mut().zip(codes) {
-                *symbol = (code >> low_bits) as u8;
-            }
+        let (mut sums, mut sum) = (vec![0; len / SUMMED_WORDS + 1], 0);
+        for (after, codes) in sums[1..].iter_mut().zip(codes.chunks(SUMMED_WORDS)) {
+            sum += histogram.sum_of_offsets(codes.iter().copied());
+            *after = sum;
         }
-        let start_of = |high: u8| match (usize::from(high) << low_bits).checked_sub(1) {
-            Some(last_code_before) => values.len() - histogram.count_codes_above(last_code_before),
-            None => 0,
-        };
-        let starts = (0..=largest_high).map(start_of).chain([values.len()]);
-        let group_starts: Box<[u16]> = starts.map(|start| start as u16).collect();
-
-        let mut next = [0_u16; 257];
-        next[..group_starts.len()].copy_from_slice(&group_starts);
-        let mut low = Level::blocks_for(codes.len());
-        for code in codes {
-            let at = &mut next[usize::from((code >> low_bits) as u8)];
-            low[usize::from(*at / 64)].0[usize::from(*at % 64)] = (code & largest_low) as u8;
-            *at += 1;
-        }
-        let (high, low) = (Level::new(high, largest_high), Level::new(low, largest_low as u8));
-        Self { len: values.len(), histogram, sums, low_bits, high, low, group_starts }
+        let sums =
+            PackedInts::collect(u128::BITS - sum.leading_zeros(), sums.len(), sums.into_iter());
+        bytemuck::cast_slice_mut(&mut chunks).iter_mut().for_each(|code| *code = flip(*code));
+        Self { len, histogram, codes: chunks.into(), table, sums }
     }
 
     #[inline(always)]
@@ -78,99 +68,73 @@ impl Leaf {
     }
 
     #[inline(always)]
-    pub(super) fn histogram(&self) -> &Histogram {
+    pub(super) fn histogram(&self) -> &Histogram<u16> {
         &self.histogram
+    }
+
+    #[inline(always)]
+    fn codes(&self) -> &[u16] {
+        bytemuck::cast_slice(&self.codes)
     }
 
     #[inline]
     pub(super) fn get(&self, position: usize) -> i64 {
-        let offset = self.sums.get(position + 1) - self.sums.get(position);
-        self.histogram.grid().value(offset as u64)
+        self.histogram.grid().value(self.histogram.offset(flip(self.codes()[position])))
     }
 
     pub(super) fn read(&self, range: Range<usize>, values: &mut Vec<i64>) {
-        values.extend(range.map(|position| self.get(position)));
-    }
-
-    #[inline(always)]
-    pub(super) fn count_above(&self, kernel: impl Kernel, range: Range<usize>, at: i64) -> usize {
-        let code = self.histogram.floor_code(at);
-        if range.len() == self.len {
-            return self.histogram.count_codes_above(code);
-        }
-        self.count_codes_from(kernel, range, code + 1)
+        self.histogram.decode(self.codes()[range].iter().copied().map(flip), values);
     }
 
     /// The totals of the first `len` values.
     #[inline(always)]
     pub(super) fn totals_before(&self, kernel: impl Kernel, len: usize) -> Totals {
         let complete = self.histogram.present() == self.len;
-        let present = if complete { len } else { self.count_codes_from(kernel, 0..len, 1) };
-        Totals { present, sum: self.histogram.grid().sum(present, self.sums.get(len)) }
-    }
-
-    pub(super) fn totals(&self) -> Totals {
-        let present = self.histogram.present();
-        Totals { present, sum: self.histogram.grid().sum(present, self.sums.get(self.len)) }
-    }
-
-    #[inline(always)]
-    fn count_codes_from(&self, kernel: impl Kernel, range: Range<usize>, code: usize) -> usize {
-        self.finish(kernel, self.descend(kernel, range, code))
-    }
-
-    /// The first half of counting the codes from `code` up: those with a greater high part.
-    #[inline(always)]
-    pub(super) fn descend(&self, kernel: impl Kernel, range: Range<usize>, code: usize) -> Descent {
-        let (high, low) = ((code >> self.low_bits) as u8, (code % (1 << self.low_bits)) as u8);
-        let group = &self.group_starts[usize::from(high)..][..2];
-        // At a leaf's two ends the answer is known, and most ranges reach one of them.
-        let (before, start) = if range.start == 0 {
-            (0, group[0])
+        let present = if complete { len } else { self.count_before(kernel, len, self.cut_at(0)) };
+        let (sample, rest) = (len / SUMMED_WORDS, len % SUMMED_WORDS);
+        let codes = &self.codes().as_chunks::<SUMMED_WORDS>().0[sample];
+        let rest = if self.histogram.is_on_grid() {
+            let flipped = kernel.sum(bytemuck::cast_ref(codes), rest);
+            ((rest as i32 * i32::from(i16::MAX) - flipped) as u32).into()
         } else {
-            self.step_down(kernel, range.start, high)
+            self.histogram.sum_of_offsets(codes[..rest].iter().copied().map(flip))
         };
-        let (through, end) = if range.end == self.len {
-            (self.len as u16 - group[1], group[1])
-        } else {
-            self.step_down(kernel, range.end, high)
-        };
-        Descent { found: through - before, start, end, low }
+        Totals { present, sum: self.histogram.grid().sum(present, self.sums.get(sample) + rest) }
     }
 
-    /// How many high parts before `position` are above `high`, and where it leads in `low`.
     #[inline(always)]
-    fn step_down(&self, kernel: impl Kernel, position: usize, high: u8) -> (u16, u16) {
-        let ranks = self.high.ranks(kernel, position, high);
-        (ranks.above, self.group_starts[usize::from(high)] + (ranks.at_least - ranks.above))
+    pub(super) fn cut(&self, kernel: impl Kernel, threshold: i64) -> Cut {
+        self.cut_at(self.histogram.floor_code(kernel, threshold))
     }
 
-    /// The second half: adds those with the same high part and a low part as great.
     #[inline(always)]
-    pub(super) fn finish(&self, kernel: impl Kernel, descent: Descent) -> usize {
-        let start = self.low.ranks(kernel, descent.start.into(), descent.low);
-        let end = self.low.ranks(kernel, descent.end.into(), descent.low);
-        usize::from(descent.found + (end.at_least - start.at_least))
+    pub(super) fn cut_at(&self, code: usize) -> Cut {
+        Cut { code, above: self.histogram.count_codes_above(code) }
     }
 
-    /// Asks for what [`Self::descend`] will read, if `range` reaches an end of the leaf.
+    /// How many of the first `len` values are above `cut`. The table counts up to the nearest end
+    /// of a block, and a scan goes the rest of the way.
     #[inline(always)]
-    pub(super) fn prefetch_descent(&self, kernel: impl Kernel, range: Range<usize>, code: usize) {
-        let high = (code >> self.low_bits) as u8;
-        self.high.prefetch(kernel, if range.start == 0 { range.end } else { range.start }, high);
-        kernel.prefetch(&self.group_starts, high.into());
+    pub(super) fn count_before(&self, kernel: impl Kernel, len: usize, cut: Cut) -> usize {
+        let (byte, bound) = (CODE_BYTES * len, flip(cut.code as u16) as i16);
+        let rest = scan::words_below(kernel, &self.codes, byte, bound);
+        self.table.count(kernel, cut.above, nearest_end(byte)).wrapping_add(rest)
     }
 
-    /// Asks for what [`Self::finish`] will read.
+    /// Asks for the codes that [`Self::count_before`] will read.
     #[inline(always)]
-    pub(super) fn prefetch_finish(&self, kernel: impl Kernel, descent: Descent) {
-        self.low.prefetch(kernel, descent.start.into(), descent.low);
-        self.low.prefetch(kernel, descent.end.into(), descent.low);
+    pub(super) fn prefetch_codes(&self, kernel: impl Kernel, len: usize) {
+        scan::prefetch(kernel, &self.codes, CODE_BYTES * len);
+    }
+
+    /// Asks for the rest of what it will read.
+    #[inline(always)]
+    pub(super) fn prefetch_table(&self, kernel: impl Kernel, len: usize, cut: Cut) {
+        self.table.prefetch(kernel, cut.above, nearest_end(CODE_BYTES * len));
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
-        let levels = self.high.heap_bytes() + self.low.heap_bytes();
-        let tables = self.histogram.heap_bytes() + size_of_val(&*self.group_starts);
-        size_of::<Self>() + levels + tables + self.sums.heap_bytes()
+        let tables = self.histogram.heap_bytes() + self.table.heap_bytes();
+        size_of::<Self>() + size_of_val(&*self.codes) + tables + self.sums.heap_bytes()
     }
 }

@@ -1,29 +1,36 @@
 //! Range counts and sums over a sequence of integers that grows, and now and then is edited.
 //!
 //! The newest values lie in a short tail that is scanned. The rest lie in immutable
-//! [leaves](leaf), and the [spine] adds up whole leaves from merged histograms. Clones
+//! [leaves](leaf), and a tree of [summaries](summary) adds up whole leaves. Clones
 //! share everything but the tail, so a snapshot is cheap. `docs/design.md` has the reasons.
 //!
 //! A value is [`MISSING`] or has a magnitude below 2⁶¹. Positions start at 0, and one outside the
 //! sequence is a bug in the caller.
 
+mod band;
+mod dictionary;
 mod grid;
 mod histogram;
 mod kernel;
 mod leaf;
-mod level;
 mod packed;
+mod scan;
 mod spine;
 mod staged;
+mod summary;
+mod table;
 #[cfg(test)]
 mod tests;
+mod windows;
 
 use std::{ops::Range, sync::Arc};
 
 pub(crate) use grid::Quantizer;
+pub(crate) use kernel::vectorized;
 use kernel::{Kernel, KernelTask};
 use spine::{LeafRange, Spine};
 use staged::StagedQueries;
+pub(crate) use windows::Window;
 
 /// Takes a position, is above nothing and is in no sum.
 pub(crate) const MISSING: i64 = i64::MIN;
@@ -115,11 +122,15 @@ impl Index {
 
     pub(crate) fn read(&self, range: Range<usize>) -> Vec<i64> {
         let mut values = Vec::with_capacity(range.len());
+        self.read_into(range, &mut values);
+        values
+    }
+
+    fn read_into(&self, range: Range<usize>, values: &mut Vec<i64>) {
         if let Some(spine) = &self.spine {
-            spine.read(range.start..range.end.min(spine.len()), &mut values);
+            spine.read(range.start..range.end.min(spine.len()), values);
         }
         values.extend_from_slice(self.in_tail(&range));
-        values
     }
 
     /// How many values in `range` are strictly above `threshold`.
@@ -163,6 +174,7 @@ impl Index {
     }
 
     /// How many values in `range` are not missing.
+    #[inline]
     pub(crate) fn present(&self, range: Range<usize>) -> usize {
         if self.spine.as_ref().is_none_or(|spine| spine.is_complete()) {
             return range.len() - self.in_tail(&range).iter().filter(|&&it| it == MISSING).count();
@@ -171,6 +183,7 @@ impl Index {
     }
 
     /// How many values in `range` are above their own mean, and the totals behind that mean.
+    #[inline(never)]
     pub(crate) fn count_above_mean(&self, range: Range<usize>) -> (usize, Totals) {
         struct AboveMean<'a>(&'a Index, Range<usize>);
         impl KernelTask for AboveMean<'_> {
@@ -178,10 +191,7 @@ impl Index {
             #[inline(always)]
             fn run(self, kernel: impl Kernel) -> Self::Output {
                 let parts = self.0.split(self.1);
-                let mut totals = Totals::of(parts.tail);
-                if let Some(cover) = parts.sealed {
-                    totals = totals.plus(cover.totals(kernel));
-                }
+                let totals = parts.totals(kernel);
                 (parts.count_above(kernel, totals.floor_mean()), totals)
             }
         }
@@ -200,6 +210,12 @@ impl Index {
         if let Some(spine) = &self.spine {
             spine.summarize();
         }
+    }
+
+    /// A grid that holds all the values in `range`.
+    fn grid(&self, range: Range<usize>) -> Quantizer {
+        let SplitRange { sealed, tail } = self.split(range);
+        sealed.map_or(Quantizer::empty(), LeafRange::grid).union(Quantizer::of(tail))
     }
 
     #[inline(always)]
@@ -222,7 +238,7 @@ impl Index {
                 let parts = self.split(range.clone());
                 counts[at] = parts.count_in_tail(*threshold);
                 if let Some(cover) = parts.sealed {
-                    staged.add(at, cover, *threshold);
+                    counts[at] = counts[at].wrapping_add(staged.add(kernel, at, cover, *threshold));
                 }
             }
             staged.count_into(kernel, counts);
@@ -254,6 +270,14 @@ struct SplitRange<'a> {
 }
 
 impl SplitRange<'_> {
+    #[inline(always)]
+    fn totals(&self, kernel: impl Kernel) -> Totals {
+        match self.sealed {
+            Some(cover) => Totals::of(self.tail).plus(cover.totals(kernel)),
+            None => Totals::of(self.tail),
+        }
+    }
+
     #[inline(always)]
     fn count_in_tail(&self, threshold: i64) -> usize {
         let mut count = 0;

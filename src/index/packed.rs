@@ -1,67 +1,72 @@
-//! An ascending list of integers in the narrowest type that holds them.
-
-use std::ops::Range;
+//! A list of integers in the narrowest type that has enough bits.
 
 pub(super) enum PackedInts {
+    U16(Box<[u16]>),
     U32(Box<[u32]>),
     U64(Box<[u64]>),
     U128(Box<[u128]>),
 }
 
+/// Compiles `body` once for each type, with `items` as the slice.
 macro_rules! on_items {
     ($packed:expr, $items:ident => $body:expr) => {
         match $packed {
+            PackedInts::U16($items) => $body,
             PackedInts::U32($items) => $body,
             PackedInts::U64($items) => $body,
             PackedInts::U128($items) => $body,
         }
     };
 }
+pub(super) use on_items;
+
+/// A type that [`PackedInts`] may hold.
+pub(super) trait Item: bytemuck::Pod + Ord + Into<u128> {
+    /// Keeps the low bits.
+    fn truncated(number: u128) -> Self;
+
+    #[inline(always)]
+    fn widened(self) -> u128 {
+        self.into()
+    }
+}
+
+macro_rules! items {
+    ($($type:ty),*) => {$(
+        impl Item for $type {
+            #[inline(always)]
+            fn truncated(number: u128) -> Self {
+                number as Self
+            }
+        }
+    )*};
+}
+items!(u16, u32, u64, u128);
 
 impl PackedInts {
-    pub(super) fn of(ascending: &[u64]) -> Self {
-        if ascending.last().is_none_or(|&last| u32::try_from(last).is_ok()) {
-            Self::U32(ascending.iter().map(|&item| item as u32).collect())
-        } else {
-            Self::U64(ascending.into())
-        }
+    /// The size of an item that has `bits` bits.
+    pub(super) fn item_bytes(bits: u32) -> usize {
+        bits.div_ceil(8).next_power_of_two().max(2) as usize
     }
 
-    /// Item `i` is the sum of the first `i` addends, all of which add up to at most `bound`.
-    pub(super) fn prefix_sums(addends: impl ExactSizeIterator<Item = u64>, bound: u128) -> Self {
-        macro_rules! sums {
-            ($type:ty) => {{
-                let mut sums = vec![0; addends.len() + 1];
-                let mut sum: $type = 0;
-                for (slot, addend) in sums[1..].iter_mut().zip(addends) {
-                    sum += addend as $type;
-                    *slot = sum;
-                }
-                sums.into()
-            }};
+    /// Keeps at least the low `bits` bits of each of `numbers`, of which there are about `capacity`.
+    pub(super) fn collect(bits: u32, capacity: usize, numbers: impl Iterator<Item = u128>) -> Self {
+        fn narrowed<T: Item>(capacity: usize, numbers: impl Iterator<Item = u128>) -> Box<[T]> {
+            let mut items = Vec::with_capacity(capacity);
+            numbers.for_each(|number| items.push(T::truncated(number)));
+            items.into()
         }
-        if u32::try_from(bound).is_ok() {
-            Self::U32(sums!(u32))
-        } else if u64::try_from(bound).is_ok() {
-            Self::U64(sums!(u64))
-        } else {
-            Self::U128(sums!(u128))
+        match Self::item_bytes(bits) {
+            2 => Self::U16(narrowed(capacity, numbers)),
+            4 => Self::U32(narrowed(capacity, numbers)),
+            8 => Self::U64(narrowed(capacity, numbers)),
+            _ => Self::U128(narrowed(capacity, numbers)),
         }
     }
 
     #[inline(always)]
     pub(super) fn get(&self, at: usize) -> u128 {
-        match self {
-            Self::U32(items) => items[at].into(),
-            Self::U64(items) => items[at].into(),
-            Self::U128(items) => items[at],
-        }
-    }
-
-    /// How many of the items in `range` are at most `bound`, which is at most the last item.
-    #[inline(always)]
-    pub(super) fn count_at_most(&self, range: Range<usize>, bound: u64) -> usize {
-        on_items!(self, items => items[range].partition_point(|&item| item <= bound as _))
+        on_items!(self, items => items[at].widened())
     }
 
     pub(super) fn heap_bytes(&self) -> usize {

@@ -1,15 +1,13 @@
-//! The leaves in order, with running totals and a tree of summaries over them.
+//! The leaves in order, with running totals and the summaries over them.
 
-use std::{
-    ops::Range,
-    sync::{Arc, OnceLock},
-};
+use std::{ops::Range, sync::Arc};
 
 use super::{
-    Edit, Totals, edited,
+    Edit, Quantizer, Totals, edited,
     histogram::Histogram,
-    kernel::Kernel,
+    kernel::{Kernel, Portable},
     leaf::{self, Leaf},
+    summary::{Change, Summaries, Terms},
 };
 
 /// Appending builds leaves no longer than this, which leaves room for insertions.
@@ -18,26 +16,25 @@ const BUILT_VALUES: usize = 61_440;
 const SETTLED_VALUES: usize = BUILT_VALUES / 2;
 /// The unsettled leaves at the end are all merged once they hold this much.
 const SETTLE_AT_VALUES: usize = BUILT_VALUES * 3 / 4;
-/// Four unsettled leaves of like length make one, and four summaries make the next.
+/// Four unsettled leaves of like length make one.
 const FANOUT: usize = 4;
-const FANOUT_BITS: u32 = FANOUT.ilog2();
-
-/// The merged histogram of a group of leaves, once it is built.
-type Summary = Arc<OnceLock<Histogram>>;
+/// With this many leaves, most of a sequence is out of the processor's caches.
+const LONG_LEAVES: usize = 16;
+/// The directory has an entry for every so many positions. A settled leaf has more.
+const DIRECTORY_STEP: usize = 16_384;
 
 #[derive(Clone)]
 pub(super) struct Spine {
     leaves: Vec<Arc<Leaf>>,
     /// The position of each leaf, and then the length.
     starts: Vec<usize>,
+    /// The leaf that holds each multiple of [`DIRECTORY_STEP`].
+    directory: Vec<u32>,
     /// The totals before each leaf, and then those of all.
     totals: Vec<Totals>,
-    /// Entry `i` of tier `t` covers the `4^(t+1)` leaves from `i × 4^(t+1)`, all of them settled.
-    tiers: Vec<Vec<Summary>>,
-    /// Set once every summary in `tiers` is built.
-    summarized: Arc<OnceLock<()>>,
+    /// They cover only settled leaves.
+    summaries: Summaries,
     leaf_bytes: usize,
-    summary_bytes: usize,
 }
 
 impl Default for Spine {
@@ -45,11 +42,10 @@ impl Default for Spine {
         Self {
             leaves: Vec::new(),
             starts: vec![0],
+            directory: Vec::new(),
             totals: vec![Totals::default()],
-            tiers: Vec::new(),
-            summarized: Arc::default(),
+            summaries: Summaries::default(),
             leaf_bytes: 0,
-            summary_bytes: 0,
         }
     }
 }
@@ -66,7 +62,7 @@ impl Spine {
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
-        size_of::<Self>() + self.leaf_bytes + self.summary_bytes
+        size_of::<Self>() + self.leaf_bytes + self.summaries.heap_bytes()
     }
 
     /// Appends `first` and then `second`, which are not both empty.
@@ -74,14 +70,14 @@ impl Spine {
         let from = self.merge_from(first.len() + second.len());
         let replaced = from..self.leaves.len();
         if replaced.is_empty() && first.is_empty() {
-            return self.replace(replaced, second, BUILT_VALUES);
+            return self.replace(replaced, second, BUILT_VALUES, None);
         }
         let merged = self.starts[from]..self.len();
         let mut values = Vec::with_capacity(merged.len() + first.len() + second.len());
         self.read(merged, &mut values);
         values.extend_from_slice(first);
         values.extend_from_slice(second);
-        self.replace(replaced, &values, BUILT_VALUES);
+        self.replace(replaced, &values, BUILT_VALUES, None);
     }
 
     /// The first leaf to merge with `added` new values. A value is rebuilt only into a leaf four
@@ -109,16 +105,28 @@ impl Spine {
             let (earlier, here) = edits.split_at(edits.partition_point(|e| e.position < start));
             let mut values = Vec::with_capacity(leaf.len());
             leaf.read(0..leaf.len(), &mut values);
-            self.replace(at..at + 1, &edited(&values, start, here), leaf::MAX_VALUES);
+            let replaced = here.iter().filter(|edit| !edit.inserts);
+            let removed = replaced.map(|edit| (values[edit.position - start], -1));
+            let changes: Vec<_> = here.iter().map(|edit| (edit.value, 1)).chain(removed).collect();
+            let values = edited(&values, start, here);
+            self.replace(at..at + 1, &values, leaf::MAX_VALUES, Some(&changes));
             edits = earlier;
         }
     }
 
     /// Puts `values`, in even leaves of at most `longest`, in place of the `old` leaves.
-    fn replace(&mut self, old: Range<usize>, values: &[i64], longest: usize) {
+    /// `changes` is how they differ from the old values, if that is known.
+    fn replace(
+        &mut self,
+        old: Range<usize>,
+        values: &[i64],
+        longest: usize,
+        changes: Option<&[Change]>,
+    ) {
         let each = values.len().div_ceil(values.len().div_ceil(longest));
         let new: Vec<_> = values.chunks(each).map(|values| Arc::new(Leaf::new(values))).collect();
-        let moved_end = if new.len() == old.len() { old.end } else { usize::MAX };
+        let (moved_end, changes) =
+            if new.len() == old.len() { (old.end, changes) } else { (usize::MAX, None) };
         let settled_before = self.settled();
 
         self.leaf_bytes += new.iter().map(|leaf| leaf.heap_bytes()).sum::<usize>();
@@ -127,56 +135,35 @@ impl Spine {
 
         self.starts.truncate(old.start + 1);
         self.totals.truncate(old.start + 1);
+        self.directory.truncate(self.starts[old.start].div_ceil(DIRECTORY_STEP));
         for (at, leaf) in self.leaves.iter().enumerate().skip(old.start) {
             self.starts.push(self.starts[at] + leaf.len());
-            self.totals.push(self.totals[at].plus(leaf.totals()));
+            self.directory.resize(self.starts[at + 1].div_ceil(DIRECTORY_STEP), at as u32);
+            self.totals.push(self.totals[at].plus(leaf.totals_before(Portable, leaf.len())));
         }
         if old.start < settled_before.max(self.settled()) {
-            self.regroup(old.start..moved_end);
+            let settled = &self.leaves[..self.settled()];
+            self.summaries.regroup(settled, old.start..moved_end, changes);
         }
-    }
-
-    /// Gives every full group of settled leaves a summary: a blank one if it has a `changed` leaf.
-    fn regroup(&mut self, changed: Range<usize>) {
-        let settled = &self.leaves[..self.settled()];
-        let depth = (settled.len().max(1).ilog2() / FANOUT_BITS) as usize;
-        self.tiers.resize_with(depth, Vec::new);
-        self.summary_bytes = 0;
-        let mut span = FANOUT;
-        for tier in &mut self.tiers {
-            tier.resize_with(settled.len() / span, Summary::default);
-            let stale = tier.iter_mut().take(changed.end.div_ceil(span)).skip(changed.start / span);
-            stale.for_each(|summary| *summary = Summary::default());
-            let covered = settled[..tier.len() * span].iter().map(|leaf| leaf.histogram());
-            self.summary_bytes += Histogram::merged_bytes(covered, tier.len());
-            span *= FANOUT;
-        }
-        self.summarized = Arc::default();
     }
 
     pub(super) fn lacks_summaries(&self) -> bool {
-        !self.tiers.is_empty() && self.summarized.get().is_none()
+        !self.summaries.is_complete()
     }
 
     pub(super) fn summarize(&self) {
-        let mut below: Vec<&Histogram> = self.leaves.iter().map(|leaf| leaf.histogram()).collect();
-        for tier in &self.tiers {
-            let groups = tier.iter().zip(below.chunks(FANOUT));
-            below = groups.map(|(it, parts)| it.get_or_init(|| Histogram::merged(parts))).collect();
-        }
-        self.summarized.get_or_init(|| ());
+        self.summaries.build(&self.leaves);
     }
 
-    /// The leaf that holds `position`. Written out, since the library's search is not inlined.
+    /// The leaf that holds `position`. Among settled leaves the step with no branch is enough.
     #[inline(always)]
     fn leaf_at(&self, position: usize) -> usize {
-        let (mut first, mut len) = (0, self.leaves.len());
-        while len > 1 {
-            let middle = first + len / 2;
-            first = std::hint::select_unpredictable(self.starts[middle] <= position, middle, first);
-            len -= len / 2;
+        let mut at = self.directory[position / DIRECTORY_STEP] as usize;
+        at += usize::from(self.starts[at + 1] <= position);
+        while self.starts[at + 1] <= position {
+            at += 1;
         }
-        first
+        at
     }
 
     pub(super) fn get(&self, position: usize) -> i64 {
@@ -194,10 +181,9 @@ impl Spine {
         }
     }
 
-    /// Whether it has so many leaves that most of it is out of the processor's caches.
     #[inline(always)]
     pub(super) fn is_long(&self) -> bool {
-        self.tiers.len() > 1
+        self.leaves.len() >= LONG_LEAVES
     }
 
     /// `range` is not empty.
@@ -206,21 +192,6 @@ impl Spine {
         let (first, last) = (self.leaf_at(range.start), self.leaf_at(range.end - 1));
         let (start, end) = (range.start - self.starts[first], range.end - self.starts[last]);
         LeafRange { spine: self, first, start, last, end }
-    }
-
-    /// The histogram that covers the most of `leaves` from the first on, and how many that is.
-    #[inline(always)]
-    fn widest_histogram(&self, leaves: Range<usize>) -> (&Histogram, usize) {
-        let mut bits = leaves.start.trailing_zeros().min(leaves.len().ilog2());
-        bits -= bits % FANOUT_BITS;
-        while bits > 0 {
-            let tier = self.tiers.get((bits / FANOUT_BITS) as usize - 1);
-            if let Some(built) = tier.and_then(|tier| tier.get(leaves.start >> bits)?.get()) {
-                return (built, 1 << bits);
-            }
-            bits -= FANOUT_BITS;
-        }
-        (self.leaves[leaves.start].histogram(), 1)
     }
 }
 
@@ -235,31 +206,37 @@ pub(super) struct LeafRange<'a> {
 }
 
 impl<'a> LeafRange<'a> {
-    /// The part in the first leaf.
+    /// The first leaf, and how many of its values come before the range.
     #[inline(always)]
-    pub(super) fn head(self) -> (&'a Leaf, Range<usize>) {
-        let leaf = &self.spine.leaves[self.first];
-        (leaf, self.start..if self.first == self.last { self.end } else { leaf.len() })
+    pub(super) fn head(self) -> (&'a Leaf, usize) {
+        (&self.spine.leaves[self.first], self.start)
     }
 
-    /// The part in the last leaf, unless that is the first.
+    /// The last leaf, and how many of its values come before the end of the range.
     #[inline(always)]
-    pub(super) fn foot(self) -> Option<(&'a Leaf, Range<usize>)> {
-        (self.first < self.last).then(|| (&*self.spine.leaves[self.last], 0..self.end))
+    pub(super) fn foot(self) -> (&'a Leaf, usize) {
+        (&self.spine.leaves[self.last], self.end)
     }
 
-    /// The fewest histograms that count all the leaves in between.
+    /// A grid that holds all of its values.
+    pub(super) fn grid(self) -> Quantizer {
+        let grids =
+            self.spine.leaves[self.first..=self.last].iter().map(|it| it.histogram().grid());
+        grids.fold(Quantizer::empty(), Quantizer::union)
+    }
+
+    /// Whether the range goes on past its first leaf.
     #[inline(always)]
-    pub(super) fn between(self) -> impl Iterator<Item = &'a Histogram> {
-        let mut left = self.first + 1..self.last;
-        std::iter::from_fn(move || {
-            if left.is_empty() {
-                return None;
-            }
-            let (histogram, leaves) = self.spine.widest_histogram(left.clone());
-            left.start += leaves;
-            Some(histogram)
-        })
+    pub(super) fn leaves_head(self) -> bool {
+        self.first < self.last
+    }
+
+    /// Gives `terms` the histograms that count all the leaves in between.
+    #[inline(always)]
+    pub(super) fn add_between(self, terms: &mut impl Terms<'a>) {
+        if self.first + 1 < self.last {
+            self.spine.summaries.add_terms(&self.spine.leaves, self.first + 1..self.last, terms);
+        }
     }
 
     #[inline(always)]
@@ -271,14 +248,42 @@ impl<'a> LeafRange<'a> {
 
     #[inline(always)]
     pub(super) fn count_above(self, kernel: impl Kernel, threshold: i64) -> usize {
-        let (leaf, range) = self.head();
-        let mut count = leaf.count_above(kernel, range, threshold);
-        if let Some((leaf, range)) = self.foot() {
-            count += leaf.count_above(kernel, range, threshold);
-            for histogram in self.between() {
-                count += histogram.count_above(threshold);
-            }
-        }
-        count
+        let ((head, start), (foot, end)) = (self.head(), self.foot());
+        let (head_cut, foot_cut) = (head.cut(kernel, threshold), foot.cut(kernel, threshold));
+        let count = usize::from(self.leaves_head()) * head_cut.above
+            + foot.count_before(kernel, end, foot_cut)
+            - head.count_before(kernel, start, head_cut);
+        let mut sum = Sum { kernel, threshold, count };
+        self.add_between(&mut sum);
+        sum.count
+    }
+}
+
+/// Counts each term as it comes.
+struct Sum<K> {
+    kernel: K,
+    threshold: i64,
+    count: usize,
+}
+
+impl<K: Kernel> Terms<'_> for Sum<K> {
+    #[inline(always)]
+    fn threshold(&self) -> i64 {
+        self.threshold
+    }
+
+    #[inline(always)]
+    fn add(&mut self, count: usize) {
+        self.count = self.count.wrapping_add(count);
+    }
+
+    #[inline(always)]
+    fn add_leaf(&mut self, histogram: &Histogram<u16>, sign: usize) {
+        self.add(histogram.count_above(self.kernel, self.threshold).wrapping_mul(sign));
+    }
+
+    #[inline(always)]
+    fn add_summary(&mut self, histogram: &Histogram<u32>, sign: usize) {
+        self.add(histogram.count_above(self.kernel, self.threshold).wrapping_mul(sign));
     }
 }

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     client::RangeQuery,
+    index::vectorized,
     model::{Decimal, NANOS_PER_UNIT},
 };
 
@@ -119,14 +120,48 @@ pub(super) fn means(lines: &mut Lines) -> Result<MeansFile, BadInput> {
     Ok(MeansFile { days, threshold, ranges })
 }
 
+/// Adds up to `most` lines of the form `d.ddd` from the front of `unread`. Each block is converted
+/// with no branch, in a loop that vectorises, and then cut at its first other line.
+fn add_plain_readings(mut unread: &[u8], mut most: usize, values: &mut Vec<Decimal>) {
+    let (mut numbers, mut wanted) = ([0; 256], 1);
+    loop {
+        // A block starts small, since another line wastes the work on those after it.
+        wanted = (4 * wanted).min(numbers.len()).min(most).min(unread.len().saturating_sub(2) / 6);
+        let numbers = &mut numbers[..wanted];
+        let are_plain = vectorized(
+            #[inline(always)]
+            || {
+                for (number, line) in numbers.iter_mut().zip(unread.windows(8).step_by(6)) {
+                    *number = u64::from_le_bytes(line.try_into().expect("eight bytes"));
+                }
+                let mut all = 0;
+                for number in numbers.iter_mut() {
+                    *number = WordPrefix(*number).reading();
+                    all |= *number;
+                }
+                all < WordPrefix::NO_READING
+            },
+        );
+        let count = if are_plain {
+            wanted
+        } else {
+            numbers.iter().take_while(|&&it| it < WordPrefix::NO_READING).count()
+        };
+        values.extend(numbers[..count].iter().map(|&it| Decimal::from_thousandths(it as u32)));
+        if !are_plain || count == 0 {
+            return;
+        }
+        (unread, most) = (&unread[6 * count..], most - count);
+    }
+}
+
 pub(super) fn thresholds(lines: &mut Lines) -> Result<ThresholdsFile, BadInput> {
     let len = count(lines, "the number of readings")?;
     let mut values = Vec::with_capacity(len.min(RESERVED_ITEMS) as usize);
     while (values.len() as u64) < len {
         let before = values.len();
         let left = usize::try_from(len - before as u64).unwrap_or(usize::MAX);
-        values
-            .extend(lines.unread().as_chunks().0.iter().take(left).map_while(WordPrefix::reading));
+        add_plain_readings(lines.unread(), left, &mut values);
         lines.skip(values.len() - before, 6 * (values.len() - before));
         if values.len() == before {
             let what = || format!("reading {} of {len}", before + 1);

@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{
-    BadInput, Lines, Problem, SolveError, detect, solve,
+    BadInput, Input, Lines, Problem, SolveError, detect, joined, solve,
     tokens::{integer, words},
 };
 use crate::{
@@ -44,7 +44,9 @@ impl Case {
                 got.extend_from_slice(answers);
                 Ok(())
             };
-            solve(client, Lines::new(File::open(&self.input)?), problem, false, take).await
+            let (reader, lines) = (client.clone(), Lines::new(File::open(&self.input)?));
+            let input = tokio::task::spawn_blocking(move || Input::read(&reader, lines, problem));
+            solve(client, joined(input).await?, false, take).await
         };
         let solved = tokio::time::timeout(time_limit, solving).await;
         let time = started.elapsed();

@@ -1,6 +1,6 @@
 //! Adds up the days of BAJTIOS1, which are nearly all of its bytes.
 
-use std::{fs::File, ops::Range, os::unix::fs::FileExt, thread};
+use std::{os::unix::fs::FileExt, sync::Mutex, thread};
 
 use super::{
     Lines,
@@ -36,34 +36,34 @@ pub(super) fn plain_day(unread: &[u8], points: usize) -> Option<(u64, usize)> {
 }
 
 /// The sums of the next `count` days, if they lie in a regular file and are all plain and of one
-/// length. Each then has a known place, so two threads can read half each. Otherwise nothing is
+/// length. Each then has a known place, so two threads can take turns. Otherwise nothing is
 /// read, and going line by line finds what is unusual.
 pub(super) fn all_plain_days(lines: &mut Lines, count: u64, points: usize) -> Option<Vec<u64>> {
     let (_, stride) = plain_day(lines.unread(), points)?;
     let bytes = count.checked_mul(stride as u64).filter(|&bytes| bytes >= TWO_THREADS_BYTES)?;
     let (file, start) = lines.place()?;
-    let (middle, end) = (start + count / 2 * stride as u64, start.checked_add(bytes)?);
-    let (first, second) = thread::scope(|scope| {
-        let second =
-            thread::Builder::new().spawn_scoped(scope, || sums(file, middle..end, points, stride));
-        sums(file, start..middle, points, stride).zip(second.ok()?.join().ok()?)
+    let end =
+        start.checked_add(bytes).filter(|&end| file.metadata().is_ok_and(|it| it.len() >= end))?;
+    let (mut sums, days_per_read) = (vec![0; count as usize], READ_BYTES.div_ceil(stride));
+    let read_bytes = days_per_read * stride;
+    let pieces = Mutex::new(sums.chunks_mut(days_per_read).zip((start..).step_by(read_bytes)));
+    let work = || {
+        let mut buffer = vec![0; PAGE_BYTES + read_bytes];
+        while let Some((sums, offset)) = { pieces.lock().expect("no holder panics").next() } {
+            // The kernel copies fastest between equal places in their pages.
+            let at = (offset as usize).wrapping_sub(buffer.as_ptr().addr()) % PAGE_BYTES;
+            let days = &mut buffer[at..][..sums.len() * stride];
+            file.read_exact_at(days, offset).ok()?;
+            for (sum, day) in sums.iter_mut().zip(days.chunks(stride)) {
+                *sum = plain_day(day, points).filter(|&(_, bytes)| bytes == stride)?.0;
+            }
+        }
+        Some(())
+    };
+    thread::scope(|scope| {
+        let second = thread::Builder::new().spawn_scoped(scope, work);
+        work().and(second.ok()?.join().ok()?)
     })?;
     lines.jump(count, end).ok()?;
-    Some([first, second].concat())
-}
-
-fn sums(file: &File, mut left: Range<u64>, points: usize, stride: usize) -> Option<Vec<u64>> {
-    let longest = READ_BYTES.next_multiple_of(stride);
-    let (mut buffer, mut sums) = (vec![0; PAGE_BYTES + longest], Vec::new());
-    while !left.is_empty() {
-        // The kernel copies fastest between equal places in their pages.
-        let at = (left.start as usize).wrapping_sub(buffer.as_ptr().addr()) % PAGE_BYTES;
-        let days = &mut buffer[at..][..(left.end - left.start).min(longest as u64) as usize];
-        file.read_exact_at(days, left.start).ok()?;
-        for day in days.chunks(stride) {
-            sums.push(plain_day(day, points).filter(|&(_, bytes)| bytes == stride)?.0);
-        }
-        left.start += days.len() as u64;
-    }
     Some(sums)
 }

@@ -7,6 +7,7 @@ mod detect;
 mod lines;
 mod online;
 mod pairing;
+mod steps;
 mod tokens;
 
 use std::io;
@@ -55,31 +56,41 @@ impl From<io::Error> for BadInput {
     }
 }
 
+/// A file, as far as it can be read before the service is asked.
+pub(crate) struct Input(Read);
+
+enum Read {
+    Means(batch::MeansFile),
+    Thresholds(batch::ThresholdsFile),
+    Online(Lines),
+}
+
+impl Input {
+    /// It blocks. Meanwhile `client` connects: if that fails, so will the call that matters.
+    pub(crate) fn read(
+        client: &Client,
+        mut lines: Lines,
+        problem: Option<Problem>,
+    ) -> Result<Self, BadInput> {
+        tokio::spawn(client.clone().connect_early());
+        Ok(Self(match problem.map_or_else(|| detect::problem(&mut lines), Ok)? {
+            Problem::Means => Read::Means(batch::means(&mut lines)?),
+            Problem::Thresholds => Read::Thresholds(batch::thresholds(&mut lines)?),
+            Problem::Online => Read::Online(lines),
+        }))
+    }
+}
+
 /// Gives the answers of a file to `take`, in order and as soon as they are known.
 ///
 /// `live` input ends at its `-1`, without waiting to see that nothing follows.
 pub(crate) async fn solve(
     client: &Client,
-    mut lines: Lines,
-    problem: Option<Problem>,
+    Input(input): Input,
     live: bool,
     mut take: impl FnMut(&[i64]) -> io::Result<()>,
 ) -> Result<(), SolveError> {
-    enum Read {
-        Means(batch::MeansFile),
-        Thresholds(batch::ThresholdsFile),
-        Online(Lines),
-    }
-    let read = tokio::task::spawn_blocking(move || -> Result<Read, BadInput> {
-        Ok(match problem.map_or_else(|| detect::problem(&mut lines), Ok)? {
-            Problem::Means => Read::Means(batch::means(&mut lines)?),
-            Problem::Thresholds => Read::Thresholds(batch::thresholds(&mut lines)?),
-            Problem::Online => Read::Online(lines),
-        })
-    });
-    // The connection is made while the file is read. If that fails, so will the call that matters.
-    tokio::spawn(client.clone().connect_early());
-    let counts: Vec<i64> = match joined(read).await? {
+    let counts: Vec<i64> = match input {
         Read::Means(file) => {
             let counts = client.count_means_above(&file.days, file.threshold, &file.ranges).await?;
             counts.into_iter().map(|count| count as i64).collect()

@@ -4,7 +4,8 @@ use std::io;
 
 use super::{
     BadInput, Lines, SolveError, joined,
-    tokens::{decimal, expected, integer, plain_line},
+    steps::add_plain,
+    tokens::{decimal, expected, integer},
 };
 use crate::{
     client::{Answers, BURST_STEPS, Sensor},
@@ -84,7 +85,9 @@ impl OnlineInput {
     /// Adds buffered steps to `burst`, and tells whether it met the `-1`.
     fn add_buffered(&mut self, burst: &mut Burst) -> Result<bool, BadInput> {
         loop {
-            self.add_plain(burst);
+            let room = BURST_STEPS - burst.readings.len() - burst.queries.len();
+            let (count, bytes) = add_plain(self.lines.unread(), room, burst);
+            self.lines.skip(count, bytes);
             if burst.readings.len() + burst.queries.len() == BURST_STEPS {
                 return Ok(false);
             }
@@ -102,24 +105,6 @@ impl OnlineInput {
                 (Err(error), None) => return Err(error),
             }
         }
-    }
-
-    /// The fast path. Each line is pushed on both lists and taken off the wrong one again, which
-    /// is cheaper than a branch that is mispredicted half the time.
-    fn add_plain(&mut self, Burst { readings, queries, .. }: &mut Burst) {
-        let (unread, room) = (self.lines.unread(), BURST_STEPS - readings.len() - queries.len());
-        let (mut count, mut bytes) = (0, 0);
-        while count < room
-            && let Some(([plain], len)) = plain_line(&unread[bytes..])
-        {
-            let (reading_count, query_count) = (readings.len(), queries.len());
-            readings.push(plain.thousandths().into());
-            queries.push(BurstQuery { k: plain.number, readings_before: reading_count });
-            readings.truncate(reading_count + usize::from(plain.has_point));
-            queries.truncate(query_count + usize::from(!plain.has_point));
-            (count, bytes) = (count + 1, bytes + len);
-        }
-        self.lines.skip(count, bytes);
     }
 
     fn check_nothing_follows(&mut self) -> Result<(), BadInput> {

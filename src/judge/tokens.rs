@@ -1,6 +1,6 @@
 //! The numbers on a line. An error says what was expected and what was found.
 
-use crate::model::{Decimal, quoted};
+use crate::model::{Decimal, quoted, top_bits};
 
 pub(super) fn expected(what: &str, found: &[u8]) -> String {
     format!("expected {what}, found {}", quoted(&String::from_utf8_lossy(found)))
@@ -48,10 +48,11 @@ pub(super) fn decimal(word: &[u8], what: &str) -> Result<Decimal, String> {
 
 /// The first eight bytes of a word and what follows it, the first in the lowest byte.
 #[derive(Clone, Copy)]
-pub(super) struct WordPrefix(u64);
+pub(super) struct WordPrefix(pub(super) u64);
 
 impl WordPrefix {
     const ONES: u64 = u64::MAX / 0xff;
+    pub(super) const NO_READING: u64 = 1 << 16;
 
     #[inline]
     pub(super) fn of(unread: &[u8]) -> Option<Self> {
@@ -65,23 +66,16 @@ impl WordPrefix {
         (((values & (0x7f * Self::ONES)) + 0x76 * Self::ONES) | values) & (0x80 * Self::ONES)
     }
 
-    /// `d.ddd` and a line feed, which is six bytes.
-    #[inline]
-    pub(super) fn reading(line: &[u8; 6]) -> Option<Decimal> {
-        let digit = |at: usize| line[at] ^ b'0';
-        if line[1] != b'.'
-            || line[5] != b'\n'
-            || digit(0).max(digit(2)).max(digit(3)).max(digit(4)) > 9
-        {
-            return None;
-        }
-        let worth = |at: usize, nanos: i64| i64::from(digit(at)) * nanos;
-        Decimal::from_nanos(
-            worth(0, 1_000_000_000)
-                + worth(2, 100_000_000)
-                + worth(3, 10_000_000)
-                + worth(4, 1_000_000),
-        )
+    /// The thousandths of `d.ddd` and a line feed, or else [`Self::NO_READING`] or more.
+    #[inline(always)]
+    pub(super) fn reading(self) -> u64 {
+        const FORM: u64 = u64::from_le_bytes(*b"0.000\n\0\0");
+        const EXCESS: u64 = u64::from_le_bytes([0x76, 0x7f, 0x76, 0x76, 0x76, 0x7f, 0, 0]);
+        let digits = (self.0 ^ FORM) & 0xffff_ffff_ffff;
+        let faults = ((digits + EXCESS) | digits) & (0x80 * Self::ONES);
+        let digits = digits & 0xff | digits >> 8;
+        let pairs = digits * 10 + (digits >> 8);
+        ((pairs & 0xff) * 100 + ((pairs >> 16) & 0xff)) | faults << 16
     }
 
     /// A word in one of the two forms that judges' own files have, `d.ddd` or a whole number of up
@@ -116,6 +110,15 @@ impl WordPrefix {
     }
 }
 
+/// One bit for each line feed in `block`, the first byte in the lowest bit.
+#[inline(always)]
+pub(super) fn line_feeds(block: &[u8; 64]) -> u64 {
+    top_bits(block, |word| {
+        let others = word ^ (0x0a * WordPrefix::ONES);
+        !(((others & (0x7f * WordPrefix::ONES)) + 0x7f * WordPrefix::ONES) | others)
+    })
+}
+
 /// A line of `N` plain words at the front of `unread`, and how many bytes it takes.
 #[inline]
 pub(super) fn plain_line<const N: usize>(unread: &[u8]) -> Option<([PlainNumber; N], usize)> {
@@ -142,7 +145,7 @@ pub(super) struct PlainNumber {
 impl PlainNumber {
     #[inline]
     pub(super) fn thousandths(&self) -> Decimal {
-        Decimal::from_nanos(self.number as i64 * 1_000_000).unwrap_or_default()
+        Decimal::from_thousandths(self.number as u32)
     }
 }
 
@@ -158,7 +161,8 @@ mod tests {
             for _ in 0..rng.usize(1..4) {
                 bytes[rng.usize(..8)] = *rng.choice(b"\n\n\n\r...,- /:\xb0").unwrap();
             }
-            if let Some(reading) = WordPrefix::reading(bytes.first_chunk().unwrap()) {
+            if let reading @ ..WordPrefix::NO_READING = WordPrefix::of(&bytes).unwrap().reading() {
+                let reading = Decimal::from_thousandths(reading as u32);
                 assert_eq!((decimal(&bytes[..5], ""), bytes[5]), (Ok(reading), b'\n'));
             }
             let Some(plain) = WordPrefix::of(&bytes).and_then(WordPrefix::plain) else { continue };

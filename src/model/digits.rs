@@ -1,6 +1,31 @@
-//! Adds up a day of one-digit readings.
+//! Works on many digits at once.
 
 #![allow(unsafe_code)]
+
+/// One bit for each byte of `block`, the first in the lowest: the top bit that `mark` gives it.
+/// `mark` takes eight bytes at a time.
+#[inline(always)]
+pub(crate) fn top_bits(block: &[u8; 64], mark: impl Fn(u64) -> u64) -> u64 {
+    let mut bits = 0;
+    for (at, &word) in block.as_chunks::<8>().0.iter().enumerate() {
+        // The product moves the top bit of byte i to bit 56 + i.
+        let marks = mark(u64::from_le_bytes(word)) & 0x8080_8080_8080_8080;
+        bits |= (marks.wrapping_mul(0x0002_0408_1020_4081) >> 56) << (8 * at);
+    }
+    bits
+}
+
+/// The eight digits of `number`, which is below 10⁸, as values from 0 to 9. The first is in the
+/// lowest byte.
+#[inline(always)]
+pub(crate) fn eight_digits(number: u32) -> u64 {
+    // Each step splits every lane in two. A product and a shift stand in for the division.
+    let fours = u64::from(number / 10_000) | u64::from(number % 10_000) << 32;
+    let hundreds = ((fours * 5_243) >> 19) & 0x0000_007f_0000_007f;
+    let pairs = hundreds | (fours - 100 * hundreds) << 16;
+    let tens = ((pairs * 205) >> 11) & 0x000f_000f_000f_000f;
+    tens | (pairs - 10 * tens) << 8
+}
 
 /// The sum of the digits, or `None` if any byte is not one.
 #[inline]
@@ -58,6 +83,14 @@ fn avx2(digits: &[u8]) -> Option<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn eight_digits_are_those_of_the_number() {
+        for number in (0..10_000).map(|it| it * 10_000 + 9_999 - it) {
+            let text = eight_digits(number).to_le_bytes().map(|digit| b'0' + digit);
+            assert_eq!(text, format!("{number:08}").as_bytes());
+        }
+    }
 
     #[test]
     fn the_chosen_kernel_and_its_portable_twin_add_digits_and_refuse_all_else() {

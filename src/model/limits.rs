@@ -18,7 +18,7 @@ pub(crate) const QUERIES_PER_MESSAGE: usize = 200_000;
 pub(crate) const NAME_BYTES: usize = 200;
 /// Positions in one series. The index counts in 32 bits.
 pub(crate) const SERIES_READINGS: usize = 4_000_000_000;
-/// The memory of one stream's private series: some 100 million readings of a small alphabet.
+/// The memory of one stream's private series: over 200 million readings of a small alphabet.
 pub(crate) const PRIVATE_SERIES_BYTES: usize = 1 << 30;
 /// Series in a page when the caller names no size.
 pub(crate) const DEFAULT_PAGE_SERIES: usize = 1_000;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::Series;
 use crate::{
-    index::Totals,
+    index::{Totals, Window},
     model::{BurstQuery, Reply, Time},
 };
 
@@ -76,7 +76,9 @@ impl Replies {
                 (ReplyEntry::PreviousCount(count), _) => *r = count,
                 (ReplyEntry::Snapshot(series), _) => snapshot = Some(series),
                 (ReplyEntry::Query { k, end }, Some(series)) => {
-                    let (count, Totals { present, sum }) = series.window(k, r, end);
+                    let (count, Totals { present, sum }) =
+                        series.index.count_above_mean(Window { k, end }.range(*r));
+                    *r = count as u64;
                     replies.push(Reply::Answer {
                         count,
                         present,
@@ -85,30 +87,21 @@ impl Replies {
                     });
                 }
                 (ReplyEntry::Burst { queries, first, times }, Some(series)) => {
-                    let counts = queries.iter().map(|query| {
-                        let end = match (&times[..], query.readings_before) {
+                    let window = |at: usize| {
+                        let end = match (&times[..], queries[at].readings_before) {
                             ([], before) => first + before,
                             (_, 0) => series.count_before(times[0].nanos()),
                             (_, before) => series.count_before(times[before - 1].nanos() + 1),
                         };
-                        series.window(query.k, r, end).0 as i64
-                    });
-                    replies.push(Reply::Answers(counts.collect()));
+                        Window { k: queries[at].k, end }
+                    };
+                    let counts = series.index.count_chain(queries.len(), window, *r);
+                    *r = counts.last().map_or(*r, |&last| last as u64);
+                    replies.push(Reply::Answers(counts));
                 }
                 (_, None) => unreachable!("a snapshot comes before every query"),
             }
         }
         replies
-    }
-}
-
-impl Series {
-    /// Counts the readings above their mean among the `k + r` before `end`, and makes that `r`.
-    #[inline]
-    fn window(&self, k: u64, r: &mut u64, end: usize) -> (usize, Totals) {
-        let start = end - k.saturating_add(*r).min(end as u64) as usize;
-        let answer = self.index.count_above_mean(start..end);
-        *r = answer.0 as u64;
-        answer
     }
 }

@@ -90,7 +90,7 @@ fn a_conflict_among_timed_readings_keeps_those_before_it() {
 
 #[test]
 fn a_write_that_outgrows_its_room_changes_nothing() {
-    let distinct: Vec<_> = (0..10_000).map(|value| reading(value * value)).collect();
+    let distinct: Vec<_> = (0..10_000).map(|value: i64| bytemuck::cast(value.pow(4))).collect();
     let mut series = Arc::default();
     let outcome =
         run(&mut series, false, Headroom { series_bytes: 100_000 }, [burst(distinct, Place::End)]);

@@ -241,11 +241,11 @@ async fn keep_health(health: &HealthReporter, http: &HttpState, cluster: Option<
 /// Starts a service that keeps nothing on disk, and returns a connection to it. The service ends
 /// when that is dropped.
 pub(crate) fn in_process() -> DuplexStream {
-    let Service { actor, handle, api, .. } = Service::new(usize::MAX, 0);
-    let calls = CallLayer::new(grpc::routes(api.clone()).prepare(), api);
     let (near, far) = tokio::io::duplex(1 << 20);
-    tokio::spawn(actor.run(Catalog::default(), Box::new(Volatile)));
     tokio::spawn(async move {
+        let Service { actor, handle, api, .. } = Service::new(usize::MAX, 0);
+        let calls = CallLayer::new(grpc::routes(api.clone()).prepare(), api);
+        tokio::spawn(actor.run(Catalog::default(), Box::new(Volatile)));
         connection::serve_in_process(far, calls).await;
         handle.stop();
     });

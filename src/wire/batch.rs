@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{
-    invalid, parse_time_range, parse_values,
+    RangeQuery, invalid, parse_time_range, parse_values,
     proto::{self, count_means_above_request::Days},
     refuse_in, without_stalling,
 };
@@ -28,14 +28,14 @@ fn each<T, U>(
     })
 }
 
-pub(crate) fn parse_queries(queries: Vec<proto::RangeQuery>) -> Result<Vec<Query>> {
+pub(crate) fn parse_queries(queries: Vec<RangeQuery>) -> Result<Vec<Query>> {
     each(queries, "queries", limits::QUERIES_PER_MESSAGE, |query| {
         let extent = match (query.time_range, query.first_position, query.last_position) {
             (None, first, last) => Extent::Indexes(Position::range(first, last)?),
             (Some(range), 0, 0) => Extent::Times(parse_time_range(*range)?),
             _ => return Err(invalid("a query has both positions and a time range")),
         };
-        Ok(Query { extent, threshold: query.threshold.parse()? })
+        Ok(Query { extent, threshold: Decimal::parse(&query.threshold)? })
     })
 }
 

@@ -98,17 +98,17 @@ fn parse_burst(
         let (wanted, found) = (burst.k.len(), burst.values_before.len());
         return Err(invalid(format!("{wanted} queries need as many values_before, found {found}")));
     }
-    let mut queries = Vec::with_capacity(burst.k.len());
     let mut least = 0;
     for (at, (&k, &before)) in burst.k.iter().zip(&burst.values_before).enumerate() {
-        let k = not_negative(k, "k").map_err(|error| error.at("k", at))?;
-        if !(least..=readings.len() as i32).contains(&before) {
+        if k < 0 || before < least || before as usize > readings.len() {
+            not_negative(k, "k").map_err(|error| error.at("k", at))?;
             let message = format!("expected {least} to {}, found {before}", readings.len());
             return Err(invalid(message).at("values_before", at));
         }
         least = before;
-        queries.push(BurstQuery { k, readings_before: before as usize });
     }
+    let query = |(&k, &before)| BurstQuery { k: k as u64, readings_before: before as usize };
+    let queries = burst.k.iter().zip(&burst.values_before).map(query).collect();
     Ok(Burst { readings, place, queries, must_be_new: burst.must_be_new })
 }
 

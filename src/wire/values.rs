@@ -2,9 +2,11 @@
 
 use super::{invalid, proto, without_stalling};
 use crate::{
-    index::Quantizer,
+    index::{Quantizer, vectorized},
     model::{Decimal, Error, Reading, Result, limits},
 };
+
+const BLOCK_VALUES: usize = 1_024;
 
 /// A value that is no decimal goes to `bad`, which refuses it or says what to store instead.
 pub(crate) fn parse_values(
@@ -34,19 +36,38 @@ fn readings(
         let scale = values.scale.and_then(|scale| u32::try_from(scale).ok()).filter(|&it| it <= 9);
         let scale = scale.ok_or_else(|| invalid("scaled values need a scale of 0 to 9"))?;
         let unit = 10_i64.pow(9 - scale);
-        for (at, slot) in values.scaled.iter_mut().enumerate() {
-            let reading = match slot.checked_mul(unit).and_then(Decimal::from_nanos) {
-                Some(value) => value.into(),
-                None => {
-                    Decimal::from_scaled(*slot, scale).map(Into::into).or_else(|e| bad(at, e))?
-                }
-            };
-            *slot = bytemuck::cast::<Reading, i64>(reading);
+        let bound = 10_u64.pow(9 + scale);
+        for (block, slots) in values.scaled.chunks_mut(BLOCK_VALUES).enumerate() {
+            if vectorized(
+                #[inline(always)]
+                || scale_if_below(slots, unit, bound),
+            ) {
+                continue;
+            }
+            for (at, slot) in (block * BLOCK_VALUES..).zip(slots) {
+                let value = Decimal::from_scaled(*slot, scale).map(Reading::from);
+                *slot = bytemuck::cast::<Reading, i64>(value.or_else(|error| bad(at, error))?);
+            }
         }
         readings = values.scaled.into_iter().map(bytemuck::cast).collect();
     }
     missing.into_iter().for_each(|at| readings[at] = Reading::MISSING);
     Ok(readings)
+}
+
+/// Multiplies all `numbers` by `unit`, unless the magnitude of one reaches `bound`.
+#[inline(always)]
+fn scale_if_below(numbers: &mut [i64], unit: i64, bound: u64) -> bool {
+    let mut faults = 0;
+    for number in &*numbers {
+        faults |= u64::from(number.unsigned_abs() >= bound);
+    }
+    if faults == 0 {
+        for number in numbers {
+            *number *= unit;
+        }
+    }
+    faults == 0
 }
 
 /// Checks the missing indexes and their placeholders, and leaves those fit to be parsed.
@@ -73,15 +94,22 @@ fn take_missing(values: &mut proto::Values) -> Result<Vec<usize>> {
 pub(crate) fn encode_values(readings: &[Reading]) -> proto::Values {
     let grid = Quantizer::of(bytemuck::cast_slice(readings));
     let base = grid.base() / 10_i64.pow(grid.exponent());
-    let mut missing_indexes = Vec::new();
-    let scaled = readings.iter().enumerate().map(|(at, &reading)| {
-        if reading.is_missing() {
-            missing_indexes.push(at as i32);
-            return 0;
-        }
-        base + grid.offset(bytemuck::cast(reading)) as i64
-    });
-    let scaled = scaled.collect();
+    let mut scaled = vec![0; readings.len()];
+    let slots = &mut scaled[..];
+    let missing = vectorized(
+        #[inline(always)]
+        move || {
+            let mut missing = 0;
+            for (slot, &reading) in slots.iter_mut().zip(readings) {
+                let offset = grid.offset(bytemuck::cast(reading)) as i64;
+                *slot = std::hint::select_unpredictable(reading.is_missing(), 0, base + offset);
+                missing += usize::from(reading.is_missing());
+            }
+            missing
+        },
+    );
+    let indexes = (0..).zip(readings).filter(|(_, reading)| reading.is_missing());
+    let missing_indexes = indexes.map(|(at, _)| at).take(missing).collect();
     let scale = Some(9 - grid.exponent() as i32);
     proto::Values { text: Vec::new(), scaled, scale, missing_indexes }
 }

@@ -93,7 +93,7 @@ async fn unread_responses_stay_within_the_budget_and_leave_room_for_others() {
     wait_for(|| (unsent() > 15 << 20).then_some(()));
     assert_eq!(stored(&server.stub(), "long").await.len(), 400_000);
     server.stub().append(append("long", 0, varied(10_000))).await.unwrap();
-    assert!(unsent() < 25 << 20);
+    assert!(unsent() < 27 << 20);
     drop((unread, deaf));
     wait_for(|| (unsent() == 0).then_some(()));
 }

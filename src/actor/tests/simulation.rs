@@ -14,8 +14,8 @@ use crate::{
 
 const SERIES: usize = 12;
 const ROUNDS: usize = 120;
-/// Leaves the series 512 KiB.
-const MEMORY_BYTES: usize = ((16 << 20) + (512 << 10)) / 2 * 3;
+/// Leaves the series 192 KiB.
+const MEMORY_BYTES: usize = ((16 << 20) + (192 << 10)) / 2 * 3;
 
 /// Stands for PostgreSQL.
 struct Database {
