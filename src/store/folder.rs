@@ -138,9 +138,9 @@ impl Folder {
             state.damage.push(format!("{DATABASE} is missing or cut short"));
             return Ok(None);
         }
-        let db = sqlite::connect(&database, mode).map_err(|why| refusal(&database, &why))?;
+        let mut db = sqlite::connect(&database, mode).map_err(|why| refusal(&database, &why))?;
         if !(unused && sqlite::is_blank(&db)) {
-            state.read(&db, committed, sink, mode != OpenMode::Serve);
+            state.read(&mut db, committed, sink, mode != OpenMode::Serve);
         }
         Ok(Some(db))
     }

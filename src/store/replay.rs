@@ -1,15 +1,16 @@
 //! Reads the whole history back, and checks all of it on the way.
 //!
 //! A first pass checks the rows and finds those of each series. A second gives out the records,
-//! series by series, so that no caller has to hold more than one.
+//! series by series, so that no caller has to hold more than one. It decodes them on a thread of its
+//! own, a little ahead of the caller.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::mpsc, thread};
 
 use rusqlite::{Connection, Row};
 
 use super::{
     RecordSink,
-    coalesce::coalesced,
+    coalesce::{coalesced, reading_count},
     compact::Compactor,
     format::{
         blob::{ChunkHeader, LogBatch, Manifest},
@@ -17,10 +18,13 @@ use super::{
     },
     log_index::LogIndex,
 };
-use crate::model::{Result, SeriesId};
+use crate::model::{Record, Result, SeriesId};
 
 /// After this many unreadable rows in a row, the rest of a table is given up.
 const UNREADABLE_ROWS: u32 = 100_000;
+
+/// Records go to the caller's thread once they hold this many readings. Each counts for a few more.
+const HANDED_READINGS: usize = 30_000;
 
 /// What reading a database found.
 #[derive(Default)]
@@ -49,10 +53,10 @@ fn chunk_with_id(db: &Connection, id: u64) -> Result<Vec<u8>> {
 }
 
 impl ReplayState {
-    /// `committed` is the high-water mark. Unless `keep_going`, this stops at the first damage.
+    /// `committed` is the high-water mark. Unless `keep_going`, this stops at the first damaged row.
     pub(super) fn read(
         &mut self,
-        db: &Connection,
+        db: &mut Connection,
         committed: u64,
         sink: RecordSink<'_>,
         keep_going: bool,
@@ -63,11 +67,13 @@ impl ReplayState {
         let manifest = replay.manifest(db);
         replay.chunks(db, manifest);
         replay.log(db, committed);
-        for (series, chunks) in std::mem::take(&mut replay.series) {
-            if replay.should_continue() {
-                replay.records(db, series, chunks, sink);
-            }
-        }
+        let (sender, receiver) = mpsc::sync_channel(1);
+        let refusals: Vec<_> = thread::scope(|scope| {
+            scope.spawn(move || replay.all_records(db, &sender));
+            let results = receiver.into_iter().flatten().map(sink);
+            results.filter_map(Result::err).map(|error| error.to_string()).collect()
+        });
+        self.damage.extend(refusals);
     }
 }
 
@@ -184,6 +190,25 @@ impl Replay<'_> {
         }
     }
 
+    fn all_records(&mut self, db: &Connection, sender: &mpsc::SyncSender<Vec<Record>>) {
+        let (mut records, mut readings) = (Vec::new(), 0);
+        let mut hand_over = |record: Record| {
+            readings += reading_count(&record.event) + 32;
+            records.push(record);
+            if readings >= HANDED_READINGS {
+                sender.send(std::mem::take(&mut records)).ok();
+                readings = 0;
+            }
+            Ok(())
+        };
+        for (series, chunks) in std::mem::take(&mut self.series) {
+            if self.should_continue() {
+                self.records(db, series, chunks, &mut hand_over);
+            }
+        }
+        sender.send(records).ok();
+    }
+
     fn records(
         &mut self,
         db: &Connection,
@@ -192,12 +217,7 @@ impl Replay<'_> {
         sink: RecordSink<'_>,
     ) {
         let ReplayState { compactor, damage } = &mut *self.state;
-        let mut refusals = Vec::new();
-        let mut lenient = |record| {
-            refusals.extend(sink(record).err().map(|error| error.to_string()));
-            Ok(())
-        };
-        let read = coalesced(&mut lenient, |sink| {
+        let read = coalesced(sink, |sink| {
             for ChunkRow { id, blob } in chunks {
                 let blob = blob.map_or_else(|| chunk_with_id(db, id), |blob| Ok(blob.into()));
                 let read = blob.and_then(|blob| {
@@ -210,6 +230,6 @@ impl Replay<'_> {
             let through = compactor.chunked_through.get(&series).copied().unwrap_or(0);
             record::decode(self.log.after(series, through)).try_for_each(|record| sink(record?))
         });
-        damage.extend(read.err().map(|error| error.to_string()).into_iter().chain(refusals));
+        damage.extend(read.err().map(|error| error.to_string()));
     }
 }
