@@ -42,6 +42,10 @@ impl CallLayer {
         let streams = Arc::new(Semaphore::new(limits::STREAMS_PER_CONNECTION as usize));
         Self(Arc::new(ConnectionState { routes, anonymous: api.auth.anonymous(), api, streams }))
     }
+
+    pub(crate) fn has_several_streams(&self) -> bool {
+        self.0.streams.available_permits() + 1 < limits::STREAMS_PER_CONNECTION as usize
+    }
 }
 
 impl hyper::service::Service<Request<Incoming>> for CallLayer {

@@ -3,10 +3,12 @@
 //! tonic's own server has no deadline for a greeting, and spins at the descriptor limit.
 
 use std::{
+    future::poll_fn,
     io,
     net::SocketAddr,
     pin::{Pin, pin},
     sync::Arc,
+    task::Poll,
     time::Duration,
 };
 
@@ -171,11 +173,10 @@ impl Connections {
                     .timer(TokioTimer::new())
                     .keep_alive_interval(limits::KEEPALIVE)
                     .keep_alive_timeout(Duration::from_hours(24 * 365));
-                self.run(
-                    http.serve_connection(io, CallLayer::new(routes, self.api.clone())),
-                    |it| it.graceful_shutdown(),
-                )
-                .await
+                let calls = CallLayer::new(routes, self.api.clone());
+                let connection = http.serve_connection(io, calls.clone());
+                self.run(connection, || calls.has_several_streams(), |it| it.graceful_shutdown())
+                    .await
             }
             Protocol::Http(router) => {
                 let (anonymous, cache) = (self.api.auth.anonymous(), CacheSlot::default());
@@ -186,20 +187,32 @@ impl Connections {
                 });
                 let mut http = http1::Builder::new();
                 http.timer(TokioTimer::new()).max_buf_size(limits::STREAM_WINDOW as usize);
-                self.run(http.serve_connection(io, service), |it| it.graceful_shutdown()).await
+                self.run(http.serve_connection(io, service), || false, |it| it.graceful_shutdown())
+                    .await
             }
         }
     }
 
+    /// While it `is_shared`, a connection that is woken first lets the other ready tasks run. The acks
+    /// of one commit then leave in one packet, where each would have had its own.
     async fn run<C: Future<Output = hyper::Result<()>>>(
         &self,
         connection: C,
+        is_shared: impl Fn() -> bool,
         shut_down: fn(Pin<&mut C>),
     ) -> io::Result<()> {
-        let mut connection = pin!(connection);
+        let (mut connection, mut has_yielded) = (pin!(connection), false);
+        let serving = poll_fn(|context| {
+            has_yielded = !has_yielded && is_shared();
+            if has_yielded {
+                context.waker().wake_by_ref();
+                return Poll::Pending;
+            }
+            connection.as_mut().poll(context)
+        });
         tokio::select! {
             biased;
-            ended = &mut connection => return ended.map_err(io::Error::other),
+            ended = serving => return ended.map_err(io::Error::other),
             () = self.stopping.cancelled() => shut_down(connection.as_mut()),
         }
         connection.await.map_err(io::Error::other)
