@@ -6,15 +6,12 @@
 mod harness;
 
 use std::{
-    io::{BufRead, BufReader, Read, Write},
-    net::{TcpListener, TcpStream},
-    process::{Command, Stdio},
     thread,
     time::{Duration, Instant},
 };
 
 use fastrand::Rng;
-use harness::{Server, proto, scratch};
+use harness::{Server, get, proto, scratch};
 
 const READINGS: usize = 5_000_000;
 const BATCH: usize = 5_000;
@@ -93,62 +90,22 @@ fn gateway_requests(start: i64) -> Vec<proto::IngestRequest> {
     (0..READINGS).step_by(BATCH).map(request).collect()
 }
 
-fn free_address() -> String {
-    let probe = TcpListener::bind("127.0.0.1:0").and_then(|probe| probe.local_addr());
-    probe.expect("a free port").to_string()
-}
-
-/// Each writer has a connection, and sends its next batch once the last is answered.
-fn post_all(address: &str, bodies: &[String], writers: usize) -> Duration {
-    let (started, next) = (Instant::now(), std::sync::Mutex::new(bodies.iter()));
-    let write = || {
-        let mut socket = BufReader::new(TcpStream::connect(address).expect("the server accepts"));
-        socket.get_ref().set_nodelay(true).expect("a TCP socket");
-        while let Some(body) = { next.lock().expect("no holder panics").next() } {
-            let head = format!(
-                "POST /write?precision=s HTTP/1.1\r\nHost: {address}\r\nContent-Length: {}\r\n\r\n",
-                body.len()
-            );
-            for part in [&head, body] {
-                socket.get_mut().write_all(part.as_bytes()).expect("the server reads");
-            }
-            let lines = (&mut socket).lines().map(|line| line.expect("a response"));
-            let response: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-            assert!(response[0].contains(" 204 "), "{response:?}");
-        }
-    };
-    thread::scope(|scope| (0..writers).for_each(|_| drop(scope.spawn(write))));
-    started.elapsed()
-}
-
 /// Its 204 means only that it has read the request. The clock stops there all the same.
 fn victoria_metrics(bodies: &[String], writers: usize) -> f64 {
-    let (folder, address) = (scratch(), free_address());
-    let mut server = Command::new("victoria-metrics")
-        .arg(format!("-httpListenAddr={address}"))
-        .arg(format!("-storageDataPath={}", folder.path().join("data").display()))
-        .stderr(Stdio::null())
-        .spawn()
-        .expect("victoria-metrics is installed");
-    while TcpStream::connect(&address).is_err() {
-        assert!(server.try_wait().expect("a child").is_none(), "victoria-metrics ended");
-        thread::sleep(Duration::from_millis(20));
-    }
-    let time = post_all(&address, bodies, writers);
+    let folder = scratch();
+    let server = Server::victoria_metrics(folder.path());
+    let time = server.post_all(bodies, writers);
     thread::sleep(Duration::from_secs(1));
-    let (mut socket, mut page) = (TcpStream::connect(&address).expect("it accepts"), String::new());
-    socket.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").expect("it reads");
-    socket.read_to_string(&mut page).expect("a page");
-    server.kill().and_then(|()| server.wait()).expect("a child");
+    let page = get(&server.http, "/metrics");
     assert!(page.contains(&format!("vm_rows_inserted_total{{type=\"influx\"}} {READINGS}\n")));
     millions_a_second(time)
 }
 
 async fn line_protocol(bodies: &[String], writers: usize) -> f64 {
-    let (folder, address) = (scratch(), free_address());
+    let folder = scratch();
     let data = folder.path().to_str().expect("a UTF-8 path");
-    let server = Server::exceed(&["--data", data, "--http-listen", &address]);
-    let time = post_all(&address, bodies, writers);
+    let server = Server::exceed(&["--data", data, "--http-listen", "127.0.0.1:0"]);
+    let time = server.post_all(bodies, writers);
     check_last(&server, format!("air,node=sensor-{}/pm10", LINE_SERIES - 1), LINE_SERIES).await;
     millions_a_second(time)
 }

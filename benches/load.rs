@@ -1,19 +1,25 @@
 //! A server under the load of a sensor network: latency, memory, disk and restart.
 //!
-//! `cargo bench --bench load [-- PART...]` with the parts `sensors`, `acks`, `pause`, `size`,
-//! `many` and `late`.
+//! `cargo bench --bench load [-- PART...]` with the parts `sensors`, `streams`, `acks`, `pause`,
+//! `size`, `many` and `late`.
 
 mod harness;
 
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use harness::{Call, Latencies, Sensors, Server, Stub, ack_rate, proto, scratch, timed, wanted};
+use harness::{
+    Call, Latencies, Sensors, Server, Stub, ack_rate, disk_bytes, proto, scratch, sensor_gap,
+    sensor_hundredths, timed, wanted,
+};
 use prost::Message;
 use tokio::{task::JoinSet, time::sleep};
 
 const PHASE: Duration = Duration::from_secs(10);
 const PIECE: usize = 100_000;
+const STORED: usize = 10_000_000;
+const STREAMS: u32 = 50_000;
+const CONNECTIONS: u32 = 5_000;
 
 /// How readings are drawn, and their decimal places.
 #[derive(Clone, Copy)]
@@ -50,6 +56,17 @@ async fn main() {
     if wanted("sensors") {
         sensors().await;
     }
+    if wanted("streams") {
+        // One thread is all that the client needs, and it sends a connection's readings in one packet.
+        let on_one_thread = || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            runtime.expect("a runtime").block_on(async {
+                streams("together", 1, |number| number / (STREAMS / CONNECTIONS)).await;
+                streams("apart", 2, |number| number % CONNECTIONS).await;
+            });
+        };
+        tokio::task::spawn_blocking(on_one_thread).await.expect("the client holds");
+    }
     if wanted("acks") {
         acks().await;
     }
@@ -57,8 +74,10 @@ async fn main() {
         pause().await;
     }
     if wanted("size") {
-        size(NARROW).await;
-        size(WIDE).await;
+        for data in [NARROW, WIDE] {
+            size(data.name, "long", |stub| data.fill(stub, "long", STORED)).await;
+        }
+        size("1,000 sensors", "sensor/999", fill_sensors).await;
     }
     if wanted("many") {
         many().await;
@@ -123,6 +142,23 @@ fn call_until(end: Instant, url: String, batch: &proto::CountAboveRequest) -> us
     })
 }
 
+/// `how` the streams of one connection send.
+async fn streams(how: &str, seconds: u64, connection: impl Fn(u32) -> u32) {
+    let folder = scratch();
+    let server = Server::on(folder.path());
+    let empty = server.resident_bytes();
+    let mut sensors =
+        Sensors::sharing(&server, STREAMS, Duration::from_secs(seconds), connection).await;
+    sleep(PHASE / 2).await;
+    println!(
+        "{STREAMS} streams on {CONNECTIONS} connections, whose streams send {how}, every {seconds} s"
+    );
+    println!("  while their series are made: acks {}", sensors.take());
+    sleep(2 * PHASE).await;
+    let each = (server.resident_bytes() - empty) / STREAMS as usize / 1_024;
+    println!("  after that: acks {}; {each} KiB of server memory each", sensors.take());
+}
+
 /// 1,000 streams of single readings, each up to 64 ahead of its acks.
 async fn acks() {
     let (mut disk, mut memory) = (0.0_f64, 0.0_f64);
@@ -165,26 +201,44 @@ async fn probe(mut call: Call, until: tokio::task::AbortHandle) -> Latencies {
     Latencies::new(trips)
 }
 
-async fn size(data: Data) {
-    const READINGS: usize = 10_000_000;
+/// 1,000 series with uneven stamps.
+async fn fill_sensors(mut stub: Stub) {
+    let (mut rng, len) = (Rng::with_seed(1), STORED / 1_000);
+    for number in 0..1_000 {
+        let scaled = (0..len).map(|_| sensor_hundredths(&mut rng)).collect();
+        let request = proto::AppendRequest {
+            series: format!("sensor/{number}"),
+            values: Some(proto::Values { scaled, scale: Some(2), ..Default::default() }),
+            times: Some(proto::Times {
+                first: Some(prost_types::Timestamp { seconds: 1_704_067_200, nanos: 0 }),
+                unit: Some(prost_types::Duration { seconds: 1, nanos: 0 }),
+                gaps: (1..len).map(|_| sensor_gap(&mut rng)).collect(),
+            }),
+            ..Default::default()
+        };
+        stub.append(request).await.expect("an append");
+    }
+}
+
+/// `fill` stores 10 million readings, and ends with the series `last`.
+async fn size(name: &str, last: &str, fill: impl AsyncFnOnce(Stub)) {
     let folder = scratch();
     let server = Server::on(folder.path());
+    let length = async |server: &Server| {
+        let found =
+            server.stub().await.get_series(proto::GetSeriesRequest { series: last.into() }).await;
+        found.expect("the series").into_inner().series.map(|series| series.length)
+    };
     let empty = server.resident_bytes();
-    data.fill(server.stub().await, "long", READINGS).await;
+    fill(server.stub().await).await;
     sleep(Duration::from_secs(2)).await;
-    let memory = server.resident_bytes() - empty;
+    let (memory, stored) = (server.resident_bytes() - empty, length(&server).await);
     server.stop();
-    let files = std::fs::read_dir(folder.path()).expect("the folder");
-    let disk: u64 =
-        files.map(|file| file.and_then(|it| it.metadata()).expect("a file").len()).sum();
+    let [memory, disk] = [memory, disk_bytes(folder.path())].map(|it| it as f64 / STORED as f64);
     let (restart, server) = timed(async { Server::on(folder.path()) }).await;
-    let request = proto::GetSeriesRequest { series: "long".into() };
-    let found = server.stub().await.get_series(request).await.expect("the series").into_inner();
-    assert_eq!(found.series.map(|series| series.length), Some(READINGS as i64));
-    let [memory, disk] = [memory as f64, disk as f64].map(|bytes| bytes / READINGS as f64);
+    assert_eq!(length(&server).await, stored);
     println!(
-        "10 million readings of {}: {memory:.1} B of memory and {disk:.2} B of disk each, restart {restart:.2?}",
-        data.name
+        "10 million readings of {name}: {memory:.1} B of memory and {disk:.2} B of disk each, restart {restart:.2?}"
     );
 }
 

@@ -2,6 +2,8 @@
 
 #![allow(dead_code, reason = "each benchmark uses a part of this")]
 
+mod victoria;
+
 use std::{
     fs,
     io::{self, BufRead, BufReader, Write},
@@ -36,6 +38,30 @@ pub fn wanted(part: &str) -> bool {
 /// A folder on the disk of the build, since the system's temporary one may be in memory.
 pub fn scratch() -> TempDir {
     tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).expect("the build folder is writable")
+}
+
+/// The size of all the files under `folder`.
+pub fn disk_bytes(folder: &Path) -> usize {
+    let size = |entry: io::Result<fs::DirEntry>| {
+        let path = entry.expect("an entry").path();
+        if path.is_dir() {
+            disk_bytes(&path)
+        } else {
+            path.metadata().expect("a file").len() as usize
+        }
+    };
+    fs::read_dir(folder).expect("the folder").map(size).sum()
+}
+
+/// A reading as a dust sensor makes it: log-normal, with a median of 20 and two decimals.
+pub fn sensor_hundredths(rng: &mut fastrand::Rng) -> i64 {
+    let normal = (-2.0 * (1.0 - rng.f64()).ln()).sqrt() * (std::f64::consts::TAU * rng.f64()).cos();
+    (100.0 * (3.0 + 0.7 * normal).exp()) as i64
+}
+
+/// The seconds until such a sensor's next reading.
+pub fn sensor_gap(rng: &mut fastrand::Rng) -> i64 {
+    rng.i64(125..=165)
 }
 
 /// A server process on a free port. Dropping it kills it.
@@ -134,7 +160,7 @@ impl Drop for Server {
 /// All of the response to an HTTP request.
 pub fn get(address: &str, path: &str) -> String {
     let mut socket = TcpStream::connect(address).expect("the server accepts");
-    let request = format!("GET {path} HTTP/1.1\r\nHost: {address}\r\nConnection: close\r\n\r\n");
+    let request = format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n");
     socket.write_all(request.as_bytes()).expect("the server reads");
     io::read_to_string(socket).expect("a response")
 }
@@ -190,25 +216,40 @@ impl Call {
     }
 }
 
-/// Sensors that each have a connection and a series, and send one reading a second.
+/// Sensors that each have a stream and a series, and send readings at a fixed interval.
 pub struct Sensors {
     latencies: Arc<Mutex<Vec<Duration>>>,
     tasks: JoinSet<()>,
 }
 
 impl Sensors {
+    /// Each has its own connection, and a reading a second.
     pub async fn start(server: &Server, count: u32) -> Self {
+        Self::sharing(server, count, Duration::from_secs(1), |number| number).await
+    }
+
+    /// The sensors are due one after another, evenly over the interval, by their numbers.
+    /// `connection` tells which connection each uses, and gives none before the earlier ones.
+    pub async fn sharing(
+        server: &Server,
+        count: u32,
+        interval: Duration,
+        connection: impl Fn(u32) -> u32,
+    ) -> Self {
         allow_many_sockets();
-        let mut calls = Vec::new();
+        let (mut stubs, mut calls) = (Vec::new(), Vec::new());
         for number in 0..count {
-            calls.push(Call::on_series(server.stub().await, &format!("sensor/{number}")).await);
+            let at = connection(number) as usize;
+            if at == stubs.len() {
+                stubs.push(server.stub().await);
+            }
+            calls.push(Call::on_series(stubs[at].clone(), &format!("sensor/{number}")).await);
         }
         let (latencies, mut tasks) = (Arc::<Mutex<Vec<_>>>::default(), JoinSet::new());
         let start = tokio::time::Instant::now();
         for (number, mut call) in (0..).zip(calls) {
             let (latencies, mut rng) = (latencies.clone(), fastrand::Rng::with_seed(number.into()));
-            let second = Duration::from_secs(1);
-            let mut ticks = tokio::time::interval_at(start + second * number / count, second);
+            let mut ticks = tokio::time::interval_at(start + interval * number / count, interval);
             tasks.spawn(async move {
                 loop {
                     // From when the reading was due, so that a stall cannot hide its own victims.
