@@ -29,16 +29,14 @@ const NORMS: [&str; 4] = ["--norm", "eu-2008", "--norm", "eu-2008-alert"];
 
 #[tokio::main]
 async fn main() {
-    let folder = harness::scratch();
-    // Each run fills the hours up to the present. An episode that is over a day old raises no alert.
-    let present = jiff::Timestamp::now().as_second() / 3_600;
-    let network = Network { folder: folder.path(), next_hour: present - SECONDS };
-    let history_bytes = network.store_history().await;
-    println!("{SENSORS} sensors with {HOURS} hours each take {} MiB", history_bytes >> 20);
     if wanted("status") {
-        status(&network).await;
+        let folder = harness::scratch();
+        status(&Network::with_history(folder.path(), HOURS).await.0).await;
     }
     if wanted("eviction") {
+        // A tenth of a shorter history would leave no room beside the status.
+        let folder = harness::scratch();
+        let (network, history_bytes) = Network::with_history(folder.path(), 3 * HOURS).await;
         eviction(&network, history_bytes).await;
     }
 }
@@ -98,7 +96,17 @@ fn stamp(hour: i64) -> Timestamp {
     Timestamp { seconds: hour * 3_600, nanos: 0 }
 }
 
-impl Network<'_> {
+impl<'a> Network<'a> {
+    /// Also gives the memory that the history takes.
+    async fn with_history(folder: &'a Path, hours: i64) -> (Self, u64) {
+        // Each run fills the hours up to the present. An episode that is over a day old raises no alert.
+        let present = jiff::Timestamp::now().as_second() / 3_600;
+        let network = Self { folder, next_hour: present - SECONDS };
+        let bytes = network.store_history(hours).await;
+        println!("{SENSORS} sensors with {hours} hours each take {} MiB", bytes >> 20);
+        (network, bytes)
+    }
+
     /// On a fresh copy of the history.
     fn serve(&self, flags: &[&str]) -> Server {
         let copy = self.folder.join("copy");
@@ -120,7 +128,7 @@ impl Network<'_> {
     }
 
     /// Values with two decimals that wander. Returns the memory that they take.
-    async fn store_history(&self) -> u64 {
+    async fn store_history(&self, hours: i64) -> u64 {
         let server = Self::serve_on(&self.folder.join("history"), &[]);
         let (mut stub, mut rng) = (server.stub().await, fastrand::Rng::with_seed(1));
         let hour = Some(prost_types::Duration { seconds: 3_600, nanos: 0 });
@@ -130,8 +138,8 @@ impl Network<'_> {
                 level = (level * 49 / 50 + rng.i64(-1_200..1_250)).abs();
                 level
             };
-            let scaled = (0..HOURS).map(wander).collect();
-            let first = Some(stamp(self.next_hour - HOURS));
+            let scaled = (0..hours).map(wander).collect();
+            let first = Some(stamp(self.next_hour - hours));
             let (pollutant, unit) = ("NO2".into(), "ug/m3".into());
             let request = proto::AppendRequest {
                 series: name(sensor),
