@@ -32,7 +32,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .codec_path("crate::wire::Codec")
         .boxed(".exceed.v1.ObserveRequest.kind.open")
         .boxed(".exceed.v1.ObserveRequest.kind.burst")
-        .extern_path(".exceed.v1.RangeQuery", "crate::wire::RangeQuery")
+        .boxed(".exceed.v1.RangeQuery.time_range")
         .compile_fds_with_config(descriptors, config)?;
     Ok(())
 }

@@ -80,8 +80,13 @@ async fn count(stub: &mut Stub, series: &str, len: usize) -> Result<i64, tonic::
     let (last_position, threshold) = (len as i64, "4.5".into());
     let query = proto::RangeQuery { first_position: 1, last_position, threshold, time_range: None };
     let source = Some(proto::count_above_request::Source::Series(series.into()));
-    let response =
-        stub.count_above(proto::CountAboveRequest { source, queries: vec![query] }).await;
+    let response = stub
+        .count_above(proto::CountAboveRequest {
+            source,
+            queries: vec![query],
+            packed_queries: None,
+        })
+        .await;
     Ok(response?.into_inner().present_counts[0])
 }
 

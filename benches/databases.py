@@ -60,9 +60,13 @@ def exceed_engines(address: str, values: Any) -> dict[str, Engine]:
         stub.Append(api.AppendRequest(series=series, values=piece))
 
     def batched(queries: Sequence[Query]) -> list[int]:
-        request = api.CountAboveRequest(series=series)
-        for first, last, limit in queries:
-            request.queries.add(first_position=first, last_position=last, threshold=f"{limit}e-3")
+        firsts, lasts, limits = zip(*queries, strict=True)
+        packed = api.PackedQueries(
+            first_positions=firsts,
+            last_positions=lasts,
+            thresholds=api.Values(scaled=limits, scale=3),
+        )
+        request = api.CountAboveRequest(series=series, packed_queries=packed)
         return list(stub.CountAbove(request).counts)
 
     return {

@@ -114,7 +114,11 @@ async fn sensors() {
             time_range: None,
         }
     };
-    let batch = proto::CountAboveRequest { source, queries: (0..110_000).map(query).collect() };
+    let batch = proto::CountAboveRequest {
+        source,
+        queries: (0..110_000).map(query).collect(),
+        packed_queries: None,
+    };
     let (started, mut callers) = (Instant::now(), JoinSet::new());
     for _ in 0..2 {
         // On threads of their own, so that encoding a batch does not delay the sensors' side.

@@ -51,13 +51,18 @@ impl Client {
     pub async fn count_above(&self, series: &str, queries: &[RangeQuery]) -> Result<Vec<Count>> {
         let mut counts = Vec::with_capacity(queries.len());
         for queries in queries.chunks(QUERIES_PER_CALL) {
-            let asked = queries.iter().map(|query| {
-                let (first, last) = query.positions.clone().into_inner();
-                let range =
-                    proto::Range { first_position: to_wire(first), last_position: to_wire(last) };
-                (range, query.threshold)
-            });
-            let answered = self.count(Source::Series(series.to_owned()), asked).await;
+            let asked: Vec<_> = queries
+                .iter()
+                .map(|query| {
+                    let (first, last) = query.positions.clone().into_inner();
+                    let range = proto::Range {
+                        first_position: to_wire(first),
+                        last_position: to_wire(last),
+                    };
+                    (range, query.threshold)
+                })
+                .collect();
+            let answered = self.count(|| Source::Series(series.to_owned()), &asked).await;
             counts.extend(answered.map_err(|error| error.shifted(counts.len()))?);
         }
         Ok(counts)
@@ -87,8 +92,8 @@ impl Client {
             let asked: Vec<_> =
                 parts.iter().map(|&(at, range)| (range, queries[at].threshold)).collect();
             async move {
-                let source = Source::Values(wire::encode_values(&values[piece]));
-                Ok(client.count(source, asked.into_iter()).await?.collect())
+                let source = || Source::Values(wire::encode_values(&values[piece.clone()]));
+                client.count(source, &asked).await
             }
         })
         .await
@@ -96,25 +101,40 @@ impl Client {
 
     /// Asks nothing, so that a later call finds the connection ready.
     pub(crate) async fn connect_early(self) {
-        self.count(Source::Values(proto::Values::default()), std::iter::empty()).await.ok();
+        self.count(|| Source::Values(proto::Values::default()), &[]).await.ok();
     }
 
     async fn count(
         &self,
-        source: Source,
-        queries: impl Iterator<Item = (proto::Range, Decimal)>,
-    ) -> Result<impl Iterator<Item = Count>> {
-        let queries = queries.map(|(range, threshold)| wire::RangeQuery {
-            first_position: range.first_position,
-            last_position: range.last_position,
-            threshold: threshold.to_ascii(),
-            time_range: None,
-        });
-        let request = proto::CountAboveRequest { source: Some(source), queries: queries.collect() };
-        let response =
-            self.stub().count_above(request).await.map_err(Error::from_status)?.into_inner();
+        source: impl Fn() -> Source,
+        queries: &[(proto::Range, Decimal)],
+    ) -> Result<Vec<Count>> {
+        let call = async |queries, packed_queries| {
+            let request =
+                proto::CountAboveRequest { source: Some(source()), queries, packed_queries };
+            let response = self.stub().count_above(request).await;
+            response.map(tonic::Response::into_inner).map_err(Error::from_status)
+        };
+        let packed = proto::PackedQueries {
+            first_positions: queries.iter().map(|query| query.0.first_position).collect(),
+            last_positions: queries.iter().map(|query| query.0.last_position).collect(),
+            thresholds: Some(wire::encode_values(&readings(queries.iter().map(|query| query.1)))),
+        };
+        let mut response = call(Vec::new(), Some(packed)).await?;
+        // A server of the first release does not see packed queries.
+        if response.counts.len() < queries.len() {
+            let queries = queries.iter().map(|(range, threshold)| proto::RangeQuery {
+                first_position: range.first_position,
+                last_position: range.last_position,
+                threshold: threshold.to_string(),
+                time_range: None,
+            });
+            response = call(queries.collect(), None).await?;
+        }
         let pairs = response.counts.into_iter().zip(response.present_counts);
-        Ok(pairs.map(|(above, present)| Count { above: above as u64, present: present as u64 }))
+        Ok(pairs
+            .map(|(above, present)| Count { above: above as u64, present: present as u64 })
+            .collect())
     }
 
     /// For each range of days, from 1, counts those whose mean is above `threshold`. A day is the

@@ -114,7 +114,11 @@ mod tests {
             ..Default::default()
         };
         let source = Some(proto::count_above_request::Source::Values(values));
-        let request = proto::CountAboveRequest { source, queries: vec![Default::default(); 2] };
+        let request = proto::CountAboveRequest {
+            source,
+            queries: vec![Default::default(); 2],
+            packed_queries: None,
+        };
         assert_eq!(
             list_bytes(descriptor("CountAboveRequest").unwrap(), &request.encode_to_vec()),
             7 * BYTES_PER_STRING + 3 * BYTES_PER_NUMBER + 2 * BYTES_PER_MESSAGE

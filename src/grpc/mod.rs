@@ -126,7 +126,11 @@ impl ExceedanceService for Handlers {
                 }
                 None => return Err(invalid("the request has neither a series nor values")),
             };
-            let queries = wire::parse_queries(request.queries)?;
+            let queries = match request.packed_queries {
+                None => wire::parse_queries(request.queries)?,
+                Some(packed) if request.queries.is_empty() => wire::parse_packed_queries(packed)?,
+                Some(_) => return Err(invalid("the request has both queries and packed_queries")),
+            };
             let counts = self.0.count_above(&caller, readings, queries).await?;
             Ok(proto::CountAboveResponse {
                 counts: encode_counts(counts.above),

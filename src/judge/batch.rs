@@ -6,7 +6,9 @@ use super::{
     BadInput, Lines,
     days::{all_plain_days, day, plain_day},
     lines::LINE_BYTES,
-    tokens::{PlainNumber, WordPrefix, decimal, expected, integer, plain_line, split},
+    tokens::{
+        LINES_ONE_BY_ONE, PlainNumber, WordPrefix, decimal, expected, integer, plain_line, split,
+    },
 };
 use crate::{
     client::RangeQuery,
@@ -123,10 +125,15 @@ pub(super) fn means(lines: &mut Lines) -> Result<MeansFile, BadInput> {
 /// Adds up to `most` lines of the form `d.ddd` from the front of `unread`. Each block is converted
 /// with no branch, in a loop that vectorises, and then cut at its first other line.
 fn add_plain_readings(mut unread: &[u8], mut most: usize, values: &mut Vec<Decimal>) {
-    let (mut numbers, mut wanted) = ([0; 256], 1);
+    for _ in 0..LINES_ONE_BY_ONE {
+        let first = WordPrefix::of(unread).filter(|_| most > 0).map(WordPrefix::reading);
+        let Some(number @ ..WordPrefix::NO_READING) = first else { return };
+        values.push(Decimal::from_thousandths(number as u32));
+        (unread, most) = (&unread[6..], most - 1);
+    }
+    let mut numbers = [0; 256];
     loop {
-        // A block starts small, since another line wastes the work on those after it.
-        wanted = (4 * wanted).min(numbers.len()).min(most).min(unread.len().saturating_sub(2) / 6);
+        let wanted = numbers.len().min(most).min(unread.len().saturating_sub(2) / 6);
         let numbers = &mut numbers[..wanted];
         let are_plain = vectorized(
             #[inline(always)]

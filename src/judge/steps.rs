@@ -3,7 +3,7 @@
 //! Readings and queries come in random order, so no branch may depend on which a line is. The line
 //! feeds are found first, and then all lines are converted in one loop that vectorises.
 
-use super::tokens::line_feeds;
+use super::tokens::{LINES_ONE_BY_ONE, line_feeds, plain_line};
 use crate::{
     index::vectorized,
     model::{Burst, BurstQuery, Decimal, Reading},
@@ -19,10 +19,18 @@ const IS_UNUSUAL: u64 = 1 << 33;
 /// before a line that is neither `d.ddd` nor up to six digits, and before the last few bytes.
 pub(super) fn add_plain(unread: &[u8], room: usize, burst: &mut Burst) -> (usize, usize) {
     let (mut count, mut bytes) = (0, 0);
-    // An unusual line wastes the work on those after it, so a batch starts small.
-    let mut wanted = 1;
+    while count < room.min(LINES_ONE_BY_ONE) {
+        let Some(([plain], len)) = plain_line(&unread[bytes..]) else { return (count, bytes) };
+        match plain.has_point {
+            true => burst.readings.push(plain.thousandths().into()),
+            false => burst
+                .queries
+                .push(BurstQuery { k: plain.number, readings_before: burst.readings.len() }),
+        }
+        (count, bytes) = (count + 1, bytes + len);
+    }
     loop {
-        wanted = (4 * wanted).min(LINES).min(room - count);
+        let wanted = LINES.min(room - count);
         let (lines, len) = vectorized(
             #[inline(always)]
             || add_batch(&unread[bytes..], wanted, burst),
@@ -85,7 +93,7 @@ fn add_batch(unread: &[u8], wanted: usize, burst: &mut Burst) -> (usize, usize) 
 #[inline(always)]
 fn convert(word: u64, len: u64) -> u64 {
     let last = (word >> (len.wrapping_sub(1) % 8 * 8)) & 0xff;
-    let digit_count = len - u64::from(last == u64::from(b'\r'));
+    let digit_count = len.wrapping_sub(u64::from(last == u64::from(b'\r')));
     let is_reading = (word & 0xff00 == u64::from(b'.') << 8) & (digit_count == 5);
     // The first digit of a reading takes the place of its point.
     let text = if is_reading { word & !0xffff | (word & 0xff) << 8 | 0x30 } else { word };
@@ -123,6 +131,7 @@ mod tests {
             "/",
             "\u{b0}",
             "..123",
+            "\n123456\r",
         ];
         for round in 0..300 {
             let ending = if round % 2 == 0 { "\n" } else { "\r\n" };

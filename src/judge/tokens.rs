@@ -2,6 +2,10 @@
 
 use crate::model::{Decimal, quoted, top_bits};
 
+/// So many usual lines in a row are read one by one before whole blocks are. An unusual line wastes
+/// the work on the rest of its block, and some files are full of them.
+pub(super) const LINES_ONE_BY_ONE: usize = 32;
+
 pub(super) fn expected(what: &str, found: &[u8]) -> String {
     format!("expected {what}, found {}", quoted(&String::from_utf8_lossy(found)))
 }

@@ -2,9 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use smallvec::SmallVec;
-
-use super::{Error, Reason, Result, eight_digits, quoted};
+use super::{Error, Reason, Result, quoted};
 
 /// A decimal is held as a whole number of 10⁻⁹, called nanos.
 pub(crate) const NANOS_PER_UNIT: i64 = 1_000_000_000;
@@ -57,24 +55,6 @@ impl Decimal {
     #[inline]
     pub(crate) const fn from_thousandths(thousandths: u32) -> Self {
         Self(thousandths as i64 * 1_000_000)
-    }
-
-    /// The bytes of its shortest text. With up to three digits before the point and four after,
-    /// which is usual, that takes no allocation and no branch on them.
-    #[inline]
-    pub(crate) fn to_ascii(self) -> SmallVec<[u8; 16]> {
-        if !(0..1_000 * NANOS_PER_UNIT).contains(&self.0) || self.0 % 100_000 != 0 {
-            return format_nanos(self.0.into()).into_bytes().into();
-        }
-        let digits = eight_digits((self.0 / 100_000) as u32);
-        let digits = (digits >> 8) & 0x00ff_ffff | digits & 0xffff_ffff_0000_0000;
-        let leading = (digits | 1 << 16).trailing_zeros() / 8;
-        let trailing = (digits | 1 << 16).leading_zeros() / 8;
-        let text = (digits | u64::from_le_bytes(*b"000.0000")) >> (8 * leading);
-        SmallVec::from_buf_and_len(
-            u128::from(text).to_le_bytes(),
-            (8 - leading - trailing) as usize,
-        )
     }
 
     /// As [`FromStr`], on bytes that need not be UTF-8.
@@ -221,15 +201,6 @@ impl fmt::Debug for Decimal {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn its_ascii_is_its_text() {
-        for scaled in (0..1_100).chain([-1, 10_001, 99_990, 9_999_999, 10_000_000]) {
-            for number in (0..=5).map(|scale| Decimal::from_scaled(scaled, scale).unwrap()) {
-                assert_eq!(&number.to_ascii()[..], number.to_string().as_bytes());
-            }
-        }
-    }
 
     fn nanos(text: &str) -> i64 {
         text.parse::<Decimal>().unwrap().nanos()

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{
-    RangeQuery, invalid, parse_time_range, parse_values,
+    invalid, parse_time_range, parse_values,
     proto::{self, count_means_above_request::Days},
     refuse_in, without_stalling,
 };
@@ -28,15 +28,41 @@ fn each<T, U>(
     })
 }
 
-pub(crate) fn parse_queries(queries: Vec<RangeQuery>) -> Result<Vec<Query>> {
+pub(crate) fn parse_queries(queries: Vec<proto::RangeQuery>) -> Result<Vec<Query>> {
     each(queries, "queries", limits::QUERIES_PER_MESSAGE, |query| {
         let extent = match (query.time_range, query.first_position, query.last_position) {
             (None, first, last) => Extent::Indexes(Position::range(first, last)?),
             (Some(range), 0, 0) => Extent::Times(parse_time_range(*range)?),
             _ => return Err(invalid("a query has both positions and a time range")),
         };
-        Ok(Query { extent, threshold: Decimal::parse(&query.threshold)? })
+        Ok(Query { extent, threshold: query.threshold.parse()? })
     })
+}
+
+/// An error names its query as one of `queries`, as later errors about it do.
+pub(crate) fn parse_packed_queries(packed: proto::PackedQueries) -> Result<Vec<Query>> {
+    let proto::PackedQueries { first_positions: firsts, last_positions: lasts, thresholds } =
+        packed;
+    limits::check(firsts.len(), limits::QUERIES_PER_MESSAGE, "queries in one message")?;
+    let thresholds = parse_values(thresholds.unwrap_or_default(), refuse_in("queries"))?;
+    if [lasts.len(), thresholds.len()] != [firsts.len(); 2] {
+        let (firsts, lasts, thresholds) = (firsts.len(), lasts.len(), thresholds.len());
+        return Err(invalid(format!(
+            "{firsts} first positions need as many last positions and thresholds, found {lasts} and {thresholds}"
+        )));
+    }
+    let mut queries = Vec::with_capacity(firsts.len());
+    for (at, ((first, last), threshold)) in
+        firsts.into_iter().zip(lasts).zip(thresholds).enumerate()
+    {
+        let range = Position::range(first, last).map_err(|error| error.at("queries", at))?;
+        let missing = || invalid("a threshold cannot be missing").at("queries", at);
+        queries.push(Query {
+            extent: Extent::Indexes(range),
+            threshold: threshold.value().ok_or_else(missing)?,
+        });
+    }
+    Ok(queries)
 }
 
 pub(crate) fn parse_ranges(ranges: Vec<proto::Range>) -> Result<Vec<Range<usize>>> {

@@ -9,7 +9,6 @@ mod ingest;
 mod node;
 mod observe;
 pub(crate) mod packed;
-mod range_query;
 mod series;
 mod status;
 mod time;
@@ -19,13 +18,12 @@ mod varint;
 
 use std::io::Read;
 
-pub(crate) use batch::{parse_days, parse_queries, parse_ranges};
+pub(crate) use batch::{parse_days, parse_packed_queries, parse_queries, parse_ranges};
 pub(crate) use codec::{Codec, without_stalling};
 use flate2::read::MultiGzDecoder;
 pub(crate) use ingest::{encode_ingest_ack, parse_ingest, parse_ingest_ack};
 pub(crate) use node::{encode_put, parse_put};
 pub(crate) use observe::{encode_burst, encode_reply, parse_append, parse_request};
-pub(crate) use range_query::RangeQuery;
 pub(crate) use series::{
     encode_metadata, encode_series, encode_slice, parse_metadata, parse_series, parse_slice,
 };

@@ -33,18 +33,6 @@ fn short_number(word: u32) -> u32 {
     (pairs & 0xffff) | (pairs >> 16) << 14
 }
 
-/// A one-byte `key`, and then `number`.
-#[inline]
-pub(super) fn put_field(key: u8, number: u64, out: &mut impl BufMut) {
-    match number {
-        0x4000..SHORT => out.put_u32_le(short_word(number as u32) << 8 | u32::from(key)),
-        _ => {
-            out.put_u8(key);
-            encode_varint(number, out);
-        }
-    }
-}
-
 #[inline]
 pub(super) fn len_of_all<T: Copy>(list: &[T], to_wire: impl Fn(T) -> u64) -> usize {
     let (bits, len) = vectorized(

@@ -14,16 +14,49 @@ fn span(a: Index, b: Index, len: usize) -> std::ops::Range<usize> {
     a.index(len).min(b.index(len))..a.index(len).max(b.index(len)) + 1
 }
 
+/// The positions of `queries`, on the series `s`.
+fn packed(queries: &[RangeQuery], thresholds: Values) -> CountAboveRequest {
+    let packed_queries = Some(PackedQueries {
+        first_positions: queries.iter().map(|query| query.first_position).collect(),
+        last_positions: queries.iter().map(|query| query.last_position).collect(),
+        thresholds: Some(thresholds),
+    });
+    CountAboveRequest { packed_queries, ..on_series("s", Vec::new()) }
+}
+
+#[tokio::test]
+async fn bad_packed_queries_are_refused_with_their_place() {
+    let server = Server::in_memory();
+    server.stub().append(append("s", 0, scaled(&[Some(1); 3]))).await.unwrap();
+    let (good, two) = (range(1, 3, ""), scaled(&[Some(0); 2]));
+    let with = |second| packed(&[good.clone(), second], two.clone());
+    for (request, part) in [
+        (with(range(3, 2, "")), "queries[1]: the range 3 to 2"),
+        (with(range(1, 4, "")), "queries[1]: position 4 is past"),
+        (
+            packed(&[good.clone(), good.clone()], scaled(&[Some(0), None])),
+            "queries[1]: a threshold cannot",
+        ),
+        (packed(std::slice::from_ref(&good), two.clone()), "found 1 and 2"),
+        (CountAboveRequest { queries: vec![good.clone()], ..with(good.clone()) }, "both"),
+    ] {
+        let status = server.stub().count_above(request).await.unwrap_err();
+        assert!(status.message().contains(part), "{status:?}");
+    }
+}
+
 #[test]
 fn counts_agree_with_brute_force_inline_and_stored() {
     let server = Server::in_memory();
     let queries = vec((any::<[Index; 3]>(), -1..=1_i64), 0..50);
     oracle::check(60, (oracle::readings(2_500), queries), async |(readings, queries)| {
         let (mut asked, mut expected) = (Vec::new(), CountAboveResponse::default());
+        let mut thresholds = Vec::new();
         for ([a, b, near], nudge) in queries {
             let span = span(a, b, readings.len());
             let threshold = (near.get(&readings).unwrap_or(0) + nudge).clamp(-WIDEST, WIDEST);
             asked.push(range(span.start as i64 + 1, span.end as i64, &spelled(threshold)));
+            thresholds.push(Some(threshold));
             expected.counts.push(oracle::above(&readings[span.clone()], threshold));
             expected.present_counts.push(readings[span].iter().flatten().count() as i64);
         }
@@ -32,7 +65,9 @@ fn counts_agree_with_brute_force_inline_and_stored() {
         for piece in readings.chunks(300) {
             stub.append(append("s", 0, scaled(piece))).await.unwrap();
         }
-        for request in [on_values(scaled(&readings), asked.clone()), on_series("s", asked)] {
+        let packed = packed(&asked, scaled(&thresholds));
+        for request in [on_values(scaled(&readings), asked.clone()), on_series("s", asked), packed]
+        {
             assert_eq!(stub.count_above(request).await.unwrap().into_inner(), expected);
         }
     });
@@ -258,4 +293,30 @@ async fn the_client_splits_a_batch_that_no_call_would_take() {
     {
         assert_eq!(counts.unwrap_err().item(), Some(("queries", 35_003)));
     }
+}
+
+/// Answers each plain query with its last position, as a server that knows no packed ones might.
+async fn older_count_above(
+    request: http::Request<hyper::body::Incoming>,
+) -> Result<http::Response<tonic::body::Body>, std::convert::Infallible> {
+    let count = tower::service_fn(|call: tonic::Request<CountAboveRequest>| {
+        let counts: Vec<_> = call.get_ref().queries.iter().map(|it| it.last_position).collect();
+        let response = CountAboveResponse { present_counts: counts.clone(), counts };
+        std::future::ready(Ok(tonic::Response::new(response)))
+    });
+    Ok(tonic::server::Grpc::new(tonic_prost::ProstCodec::default()).unary(count, request).await)
+}
+
+#[tokio::test]
+async fn the_client_asks_an_older_server_again_with_plain_queries() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let client = Client::builder(listener.local_addr().unwrap().to_string()).build().unwrap();
+    tokio::spawn(async move {
+        let socket = hyper_util::rt::TokioIo::new(listener.accept().await.unwrap().0);
+        let http = hyper::server::conn::http2::Builder::new(hyper_util::rt::TokioExecutor::new());
+        http.serve_connection(socket, hyper::service::service_fn(older_count_above)).await
+    });
+    let queries = [1..=4, 2..=9].map(|range| exceed::RangeQuery::new(range, Decimal::default()));
+    let counts = client.count_above("s", &queries).await.unwrap();
+    assert_eq!(Vec::from_iter(counts.iter().map(|count| count.above)), [4, 9]);
 }

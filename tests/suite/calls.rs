@@ -55,11 +55,19 @@ pub fn range(first_position: i64, last_position: i64, threshold: &str) -> RangeQ
 }
 
 pub fn on_series(series: &str, queries: Vec<RangeQuery>) -> CountAboveRequest {
-    CountAboveRequest { source: Some(count_above_request::Source::Series(series.into())), queries }
+    CountAboveRequest {
+        source: Some(count_above_request::Source::Series(series.into())),
+        queries,
+        packed_queries: None,
+    }
 }
 
 pub fn on_values(values: Values, queries: Vec<RangeQuery>) -> CountAboveRequest {
-    CountAboveRequest { source: Some(count_above_request::Source::Values(values)), queries }
+    CountAboveRequest {
+        source: Some(count_above_request::Source::Values(values)),
+        queries,
+        packed_queries: None,
+    }
 }
 
 pub fn append(series: &str, first_position: i64, values: Values) -> AppendRequest {
