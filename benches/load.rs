@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use harness::{
     Call, Latencies, Sensors, Server, Stub, ack_rate, disk_bytes, proto, scratch, sensor_gap,
-    sensor_hundredths, timed, wanted,
+    sensor_hundredths, station, timed, wanted,
 };
 use prost::Message;
 use tokio::{task::JoinSet, time::sleep};
@@ -18,8 +18,8 @@ use tokio::{task::JoinSet, time::sleep};
 const PHASE: Duration = Duration::from_secs(10);
 const PIECE: usize = 100_000;
 const STORED: usize = 10_000_000;
-const STREAMS: u32 = 50_000;
 const CONNECTIONS: u32 = 5_000;
+const STREAMS_EACH: u32 = 10;
 
 /// How readings are drawn, and their decimal places.
 #[derive(Clone, Copy)]
@@ -57,12 +57,13 @@ async fn main() {
         sensors().await;
     }
     if wanted("streams") {
-        // One thread is all that the client needs, and it sends a connection's readings in one packet.
+        // On one thread, the client writes a connection's readings in one packet.
         let on_one_thread = || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
             runtime.expect("a runtime").block_on(async {
-                streams("together", 1, |number| number / (STREAMS / CONNECTIONS)).await;
-                streams("apart", 2, |number| number % CONNECTIONS).await;
+                for (together, seconds) in [(1, 5), (STREAMS_EACH, 2), (STREAMS_EACH, 1)] {
+                    streams(together, Duration::from_secs(seconds)).await;
+                }
             });
         };
         tokio::task::spawn_blocking(on_one_thread).await.expect("the client holds");
@@ -146,21 +147,44 @@ fn call_until(end: Instant, url: String, batch: &proto::CountAboveRequest) -> us
     })
 }
 
-/// `how` the streams of one connection send.
-async fn streams(how: &str, seconds: u64, connection: impl Fn(u32) -> u32) {
+/// Each stream sends a reading every `interval`, and `together` of a connection's do so at once.
+async fn streams(together: u32, interval: Duration) {
     let folder = scratch();
     let server = Server::on(folder.path());
-    let empty = server.resident_bytes();
-    let mut sensors =
-        Sensors::sharing(&server, STREAMS, Duration::from_secs(seconds), connection).await;
-    sleep(PHASE / 2).await;
+    let (empty, mut stations) = (server.resident_bytes(), Vec::new());
+    for number in 0..CONNECTIONS {
+        let series = (0..STREAMS_EACH).map(|stream| format!("station {number}/{stream}"));
+        stations.push(station::connect(&server, series).await);
+    }
+    let (start, turn) = (tokio::time::Instant::now(), interval * together / STREAMS_EACH);
+    let rounds = (2 * PHASE).div_duration_f64(interval).ceil() as usize;
+    let stations = (0..).zip(stations).map(|(number, mut streams)| async move {
+        let mut ticks = tokio::time::interval_at(start + turn * number / CONNECTIONS, turn);
+        let (mut rng, mut latencies) = (Rng::with_seed(number.into()), Vec::new());
+        for _ in 0..rounds {
+            for group in streams.chunks_mut(together as usize) {
+                // From when the reading was due, so that a stall cannot hide its own victims.
+                let due = ticks.tick().await;
+                group.iter_mut().for_each(|stream| stream.measure(&mut rng));
+                for stream in group {
+                    stream.ack().await;
+                    latencies.push(due.elapsed());
+                }
+            }
+        }
+        (latencies, streams)
+    });
+    let (latencies, _open): (Vec<_>, Vec<_>) =
+        JoinSet::from_iter(stations).join_all().await.into_iter().unzip();
+    let count = (CONNECTIONS * STREAMS_EACH) as usize;
     println!(
-        "{STREAMS} streams on {CONNECTIONS} connections, whose streams send {how}, every {seconds} s"
+        "{count} streams on {CONNECTIONS} connections, {together} at once, every {interval:?}"
     );
-    println!("  while their series are made: acks {}", sensors.take());
-    sleep(2 * PHASE).await;
-    let each = (server.resident_bytes() - empty) / STREAMS as usize / 1_024;
-    println!("  after that: acks {}; {each} KiB of server memory each", sensors.take());
+    let each = (server.resident_bytes() - empty) / count / 1_024;
+    let (first, later): (Vec<_>, Vec<_>) =
+        latencies.iter().map(|it| it.split_at(STREAMS_EACH as usize)).unzip();
+    println!("  first acks, which make the series: {}", Latencies::new(first.concat()));
+    println!("  later acks: {}; {each} KiB of server memory each", Latencies::new(later.concat()));
 }
 
 /// 1,000 streams of single readings, each up to 64 ahead of its acks.

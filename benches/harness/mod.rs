@@ -2,6 +2,7 @@
 
 #![allow(dead_code, reason = "each benchmark uses a part of this")]
 
+pub mod station;
 mod victoria;
 
 use std::{
@@ -216,40 +217,25 @@ impl Call {
     }
 }
 
-/// Sensors that each have a stream and a series, and send readings at a fixed interval.
+/// Sensors that each have a connection and a series, and send one reading a second.
 pub struct Sensors {
     latencies: Arc<Mutex<Vec<Duration>>>,
     tasks: JoinSet<()>,
 }
 
 impl Sensors {
-    /// Each has its own connection, and a reading a second.
     pub async fn start(server: &Server, count: u32) -> Self {
-        Self::sharing(server, count, Duration::from_secs(1), |number| number).await
-    }
-
-    /// The sensors are due one after another, evenly over the interval, by their numbers.
-    /// `connection` tells which connection each uses, and gives none before the earlier ones.
-    pub async fn sharing(
-        server: &Server,
-        count: u32,
-        interval: Duration,
-        connection: impl Fn(u32) -> u32,
-    ) -> Self {
         allow_many_sockets();
-        let (mut stubs, mut calls) = (Vec::new(), Vec::new());
+        let mut calls = Vec::new();
         for number in 0..count {
-            let at = connection(number) as usize;
-            if at == stubs.len() {
-                stubs.push(server.stub().await);
-            }
-            calls.push(Call::on_series(stubs[at].clone(), &format!("sensor/{number}")).await);
+            calls.push(Call::on_series(server.stub().await, &format!("sensor/{number}")).await);
         }
         let (latencies, mut tasks) = (Arc::<Mutex<Vec<_>>>::default(), JoinSet::new());
         let start = tokio::time::Instant::now();
         for (number, mut call) in (0..).zip(calls) {
             let (latencies, mut rng) = (latencies.clone(), fastrand::Rng::with_seed(number.into()));
-            let mut ticks = tokio::time::interval_at(start + interval * number / count, interval);
+            let second = Duration::from_secs(1);
+            let mut ticks = tokio::time::interval_at(start + second * number / count, second);
             tasks.spawn(async move {
                 loop {
                     // From when the reading was due, so that a stall cannot hide its own victims.
