@@ -121,7 +121,7 @@ impl Client {
             thresholds: Some(wire::encode_values(&readings(queries.iter().map(|query| query.1)))),
         };
         let mut response = call(Vec::new(), Some(packed)).await?;
-        // A server of the first release does not see packed queries.
+        // An older server does not see packed queries.
         if response.counts.len() < queries.len() {
             let queries = queries.iter().map(|(range, threshold)| proto::RangeQuery {
                 first_position: range.first_position,
