@@ -36,7 +36,7 @@ async fn main() {
     if wanted("eviction") {
         // A tenth of a shorter history would leave no room beside the status.
         let folder = harness::scratch();
-        let (network, history_bytes) = Network::with_history(folder.path(), 3 * HOURS).await;
+        let (network, history_bytes) = Network::with_history(folder.path(), 4 * HOURS).await;
         eviction(&network, history_bytes).await;
     }
 }
@@ -217,7 +217,8 @@ impl<'a> Network<'a> {
             JoinSet::from_iter(sensors).join_all().await.into_iter().unzip();
         let alerts = alerts.lock().expect("no holder panics");
         let raised = raised.into_iter().flatten().filter(|_| is_watched);
-        let delays = raised.map(|(name, acked)| alerts[&name].saturating_duration_since(acked));
+        let alert = |name: &String| *alerts.get(name).expect("the watcher sees every episode");
+        let delays = raised.map(|(name, acked)| alert(&name).saturating_duration_since(acked));
         (Latencies::new(acks.concat()), Latencies::new(delays.collect()))
     }
 }

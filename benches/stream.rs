@@ -24,7 +24,9 @@ const ECHO: &str = "/bench.Echo/Echo";
 async fn serve_echo() {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.expect("a free port");
     let address = listener.local_addr().expect("an address");
-    eprintln!(r#"{{"message": "ready", "address": "{address}"}}"#);
+    for message in ["listening", "ready"] {
+        eprintln!(r#"{{"message": "{message}", "address": "{address}"}}"#);
+    }
     let echo = tower::service_fn(async |call: Request<Streaming<ObserveRequest>>| {
         Ok::<_, Status>(Response::new(call.into_inner()))
     });
