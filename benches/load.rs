@@ -58,15 +58,12 @@ async fn main() {
     }
     if wanted("streams") {
         // On one thread, the client writes a connection's readings in one packet.
-        let on_one_thread = || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-            runtime.expect("a runtime").block_on(async {
-                for (together, seconds) in [(1, 5), (STREAMS_EACH, 2), (STREAMS_EACH, 1)] {
-                    streams(together, Duration::from_secs(seconds)).await;
-                }
-            });
+        let all = async {
+            for (together, seconds) in [(1, 5), (STREAMS_EACH, 2), (STREAMS_EACH, 1)] {
+                streams(together, Duration::from_secs(seconds)).await;
+            }
         };
-        tokio::task::spawn_blocking(on_one_thread).await.expect("the client holds");
+        tokio::task::spawn_blocking(|| on_this_thread(all)).await.expect("the client holds");
     }
     if wanted("acks") {
         acks().await;
@@ -134,9 +131,13 @@ async fn sensors() {
     );
 }
 
-fn call_until(end: Instant, url: String, batch: &proto::CountAboveRequest) -> usize {
+fn on_this_thread<T>(work: impl Future<Output = T>) -> T {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    runtime.expect("a runtime").block_on(async {
+    runtime.expect("a runtime").block_on(work)
+}
+
+fn call_until(end: Instant, url: String, batch: &proto::CountAboveRequest) -> usize {
+    on_this_thread(async {
         let channel = tonic::transport::Channel::from_shared(url).expect("a valid URL");
         let (mut stub, mut calls) = (Stub::new(channel.connect_lazy()), 0);
         while Instant::now() < end {

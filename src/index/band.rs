@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::{Index, vectorized};
+use super::{Index, kernel::Portable, vectorized};
 
 const WORD_BITS: usize = u64::BITS as usize;
 
@@ -56,7 +56,7 @@ impl Band {
         }
         let grid = index.grid(stretch.clone());
         grid.largest_offset().checked_mul(stretch.len() as u64)?;
-        let means = samples.filter(|it| !it.is_empty()).map(|it| index.count_above_mean(it).1);
+        let means = samples.filter(|it| !it.is_empty()).map(|it| index.split(it).totals(Portable));
         let mut means: Vec<u64> = means.map(|it| grid.floor_offset(it.floor_mean())).collect();
         means.sort_unstable();
         let [low, high] = [1, 7].map(|eighths| means.get(means.len() * eighths / 8).copied());

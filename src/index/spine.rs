@@ -7,6 +7,7 @@ use super::{
     histogram::Histogram,
     kernel::{Kernel, Portable},
     leaf::{self, Leaf},
+    packed::Item,
     summary::{Change, Summaries, Terms},
 };
 
@@ -231,12 +232,11 @@ impl<'a> LeafRange<'a> {
         self.first < self.last
     }
 
-    /// Gives `terms` the histograms that count all the leaves in between.
+    /// [`Summaries::add_terms`] for all the leaves in between.
     #[inline(always)]
-    pub(super) fn add_between(self, terms: &mut impl Terms<'a>) {
-        if self.first + 1 < self.last {
-            self.spine.summaries.add_terms(&self.spine.leaves, self.first + 1..self.last, terms);
-        }
+    pub(super) fn add_between(self, threshold: i64, terms: &mut impl Terms<'a>) -> usize {
+        let (Spine { leaves, summaries, .. }, between) = (self.spine, self.first + 1..self.last);
+        if between.is_empty() { 0 } else { summaries.add_terms(leaves, between, threshold, terms) }
     }
 
     #[inline(always)]
@@ -254,8 +254,7 @@ impl<'a> LeafRange<'a> {
             + foot.count_before(kernel, end, foot_cut)
             - head.count_before(kernel, start, head_cut);
         let mut sum = Sum { kernel, threshold, count };
-        self.add_between(&mut sum);
-        sum.count
+        self.add_between(threshold, &mut sum).wrapping_add(sum.count)
     }
 }
 
@@ -266,24 +265,22 @@ struct Sum<K> {
     count: usize,
 }
 
+impl<K: Kernel> Sum<K> {
+    #[inline(always)]
+    fn add<C: Item>(&mut self, histogram: &Histogram<C>, sign: usize) {
+        let count = histogram.count_above(self.kernel, self.threshold);
+        self.count = self.count.wrapping_add(count.wrapping_mul(sign));
+    }
+}
+
 impl<K: Kernel> Terms<'_> for Sum<K> {
     #[inline(always)]
-    fn threshold(&self) -> i64 {
-        self.threshold
-    }
-
-    #[inline(always)]
-    fn add(&mut self, count: usize) {
-        self.count = self.count.wrapping_add(count);
-    }
-
-    #[inline(always)]
     fn add_leaf(&mut self, histogram: &Histogram<u16>, sign: usize) {
-        self.add(histogram.count_above(self.kernel, self.threshold).wrapping_mul(sign));
+        self.add(histogram, sign);
     }
 
     #[inline(always)]
     fn add_summary(&mut self, histogram: &Histogram<u32>, sign: usize) {
-        self.add(histogram.count_above(self.kernel, self.threshold).wrapping_mul(sign));
+        self.add(histogram, sign);
     }
 }

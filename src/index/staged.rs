@@ -63,7 +63,6 @@ struct QueryTerms<'s, 'a, K> {
     kernel: K,
     query: usize,
     threshold: i64,
-    count: usize,
 }
 
 impl<'a> StagedQueries<'a> {
@@ -72,11 +71,10 @@ impl<'a> StagedQueries<'a> {
 
     pub(super) fn for_queries(count: usize) -> Self {
         let count = count.min(Self::QUERIES);
-        let [leaves, summaries] = [8 * count; 2];
         Self {
             ends: Vec::with_capacity(count),
-            leaves: Wholes::new(leaves),
-            summaries: Wholes::new(summaries),
+            leaves: Wholes::new(8 * count),
+            summaries: Wholes::new(8 * count),
         }
     }
 
@@ -92,9 +90,7 @@ impl<'a> StagedQueries<'a> {
         let head = RangeEnd::begin(kernel, cover.head(), threshold);
         let foot = RangeEnd::begin(kernel, cover.foot(), threshold);
         self.ends.push(Ends { query, head, foot, leaves_head: cover.leaves_head() });
-        let mut terms = QueryTerms { staged: self, kernel, query, threshold, count: 0 };
-        cover.add_between(&mut terms);
-        terms.count
+        cover.add_between(threshold, &mut QueryTerms { staged: self, kernel, query, threshold })
     }
 
     /// Adds the rest of each query's count to its entry, and forgets the queries.
@@ -221,16 +217,6 @@ impl<'a, C: Item> Wholes<'a, C> {
 }
 
 impl<'a, K: Kernel> Terms<'a> for QueryTerms<'_, 'a, K> {
-    #[inline(always)]
-    fn threshold(&self) -> i64 {
-        self.threshold
-    }
-
-    #[inline(always)]
-    fn add(&mut self, count: usize) {
-        self.count = self.count.wrapping_add(count);
-    }
-
     #[inline(always)]
     fn add_leaf(&mut self, histogram: &'a Histogram<u16>, sign: usize) {
         self.staged.leaves.add(self.kernel, (self.query, self.threshold), histogram, sign);

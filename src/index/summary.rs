@@ -36,10 +36,8 @@ struct Summary {
     changes: Vec<Change>,
 }
 
-/// Adds up a count from its terms. A `sign` is 1, or -1 in wrapping arithmetic.
+/// Takes the histograms that a count adds up. A `sign` is 1, or -1 in wrapping arithmetic.
 pub(super) trait Terms<'a> {
-    fn threshold(&self) -> i64;
-    fn add(&mut self, count: usize);
     fn add_leaf(&mut self, histogram: &'a Histogram<u16>, sign: usize);
     fn add_summary(&mut self, histogram: &'a Histogram<u32>, sign: usize);
 }
@@ -99,20 +97,23 @@ impl Summaries {
 
     /// Gives `terms` all that counts the leaves of `span`. Each end is rounded to the nearest end
     /// of a group, and what lies between is added or taken away. That halves the terms.
+    ///
+    /// A group with no exact histogram is counted here, and the result is the sum of those counts.
     #[inline(always)]
     pub(super) fn add_terms<'a>(
         &'a self,
         leaves: &'a [Arc<Leaf>],
         mut span: Range<usize>,
+        threshold: i64,
         terms: &mut impl Terms<'a>,
-    ) {
+    ) -> usize {
         let (ends, mut next) = round(&span, self.tiers.first());
         for (run, sign) in ends {
             for leaf in &leaves[run] {
                 terms.add_leaf(leaf.histogram(), sign);
             }
         }
-        let mut tier = 0;
+        let (mut tier, mut counted) = (0, 0_usize);
         while !next.is_empty() {
             span = next;
             let ends;
@@ -125,14 +126,15 @@ impl Summaries {
                             terms.add_summary(merged, sign)
                         }
                         _ => {
-                            let count = self.count_above(leaves, tier, at, terms.threshold());
-                            terms.add(count.wrapping_mul(sign));
+                            let count = self.count_above(leaves, tier, at, threshold);
+                            counted = counted.wrapping_add(count.wrapping_mul(sign));
                         }
                     }
                 }
             }
             tier += 1;
         }
+        counted
     }
 
     /// Counts one group, whether or not its summary is built or has changes.

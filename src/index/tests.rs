@@ -97,12 +97,6 @@ fn edits_agree_with_a_scan_and_leave_snapshots_alone() {
 fn terms(index: &Index, range: Range<usize>) -> usize {
     struct Tally(usize);
     impl summary::Terms<'_> for Tally {
-        fn threshold(&self) -> i64 {
-            0
-        }
-        fn add(&mut self, _: usize) {
-            self.0 += 100;
-        }
         fn add_leaf(&mut self, _: &histogram::Histogram<u16>, _: usize) {
             self.0 += 1;
         }
@@ -111,7 +105,8 @@ fn terms(index: &Index, range: Range<usize>) -> usize {
         }
     }
     let mut tally = Tally(0);
-    index.split(range).sealed.unwrap().add_between(&mut tally);
+    let counted_apart = index.split(range).sealed.unwrap().add_between(MISSING, &mut tally);
+    assert_eq!(counted_apart, 0);
     tally.0
 }
 

@@ -3,7 +3,7 @@
 //! Readings and queries come in random order, so no branch may depend on which a line is. The line
 //! feeds are found first, and then all lines are converted in one loop that vectorises.
 
-use super::tokens::{LINES_ONE_BY_ONE, line_feeds, plain_line};
+use super::tokens::{LINES_ONE_BY_ONE, ONES, line_feeds, plain_line};
 use crate::{
     index::vectorized,
     model::{Burst, BurstQuery, Decimal, Reading},
@@ -11,7 +11,6 @@ use crate::{
 
 const BLOCK_BYTES: usize = 64;
 const LINES: usize = 256;
-const ONES: u64 = u64::MAX / 0xff;
 const IS_READING: u64 = 1 << 32;
 const IS_UNUSUAL: u64 = 1 << 33;
 

@@ -6,6 +6,9 @@ use crate::model::{Decimal, quoted, top_bits};
 /// the work on the rest of its block, and some files are full of them.
 pub(super) const LINES_ONE_BY_ONE: usize = 32;
 
+/// A 1 in each byte.
+pub(super) const ONES: u64 = u64::MAX / 0xff;
+
 pub(super) fn expected(what: &str, found: &[u8]) -> String {
     format!("expected {what}, found {}", quoted(&String::from_utf8_lossy(found)))
 }
@@ -55,7 +58,6 @@ pub(super) fn decimal(word: &[u8], what: &str) -> Result<Decimal, String> {
 pub(super) struct WordPrefix(pub(super) u64);
 
 impl WordPrefix {
-    const ONES: u64 = u64::MAX / 0xff;
     pub(super) const NO_READING: u64 = 1 << 16;
 
     #[inline]
@@ -66,8 +68,8 @@ impl WordPrefix {
     /// The top bit of each byte that is no digit.
     #[inline]
     fn non_digits(self) -> u64 {
-        let values = self.0 ^ (0x30 * Self::ONES);
-        (((values & (0x7f * Self::ONES)) + 0x76 * Self::ONES) | values) & (0x80 * Self::ONES)
+        let values = self.0 ^ (0x30 * ONES);
+        (((values & (0x7f * ONES)) + 0x76 * ONES) | values) & (0x80 * ONES)
     }
 
     /// The thousandths of `d.ddd` and a line feed, or else [`Self::NO_READING`] or more.
@@ -76,7 +78,7 @@ impl WordPrefix {
         const FORM: u64 = u64::from_le_bytes(*b"0.000\n\0\0");
         const EXCESS: u64 = u64::from_le_bytes([0x76, 0x7f, 0x76, 0x76, 0x76, 0x7f, 0, 0]);
         let digits = (self.0 ^ FORM) & 0xffff_ffff_ffff;
-        let faults = ((digits + EXCESS) | digits) & (0x80 * Self::ONES);
+        let faults = ((digits + EXCESS) | digits) & (0x80 * ONES);
         let digits = digits & 0xff | digits >> 8;
         let pairs = digits * 10 + (digits >> 8);
         ((pairs & 0xff) * 100 + ((pairs >> 16) & 0xff)) | faults << 16
@@ -100,7 +102,7 @@ impl WordPrefix {
         if !(is_whole & (1..=6).contains(&len) & (!has_point | (len == 5))) {
             return None;
         }
-        let digits = (text.0 & (0x0f * Self::ONES)) << (64 - 8 * len);
+        let digits = (text.0 & (0x0f * ONES)) << (64 - 8 * len);
         let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
         let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
         let whole = fours.wrapping_mul(10_000 << 32 | 1) >> 32;
@@ -118,8 +120,8 @@ impl WordPrefix {
 #[inline(always)]
 pub(super) fn line_feeds(block: &[u8; 64]) -> u64 {
     top_bits(block, |word| {
-        let others = word ^ (0x0a * WordPrefix::ONES);
-        !(((others & (0x7f * WordPrefix::ONES)) + 0x7f * WordPrefix::ONES) | others)
+        let others = word ^ (0x0a * ONES);
+        !(((others & (0x7f * ONES)) + 0x7f * ONES) | others)
     })
 }
 
