@@ -50,6 +50,9 @@ mod index;
 mod model;
 mod trust;
 
+/// The allocator of the binary. It is no part of the library's API.
+#[doc(hidden)]
+pub use allocator::Allocator as __Allocator;
 pub use assess::{Period, RuleState, Verdict};
 /// The entry point of the binary. It is no part of the library's API.
 #[doc(hidden)]

@@ -1,9 +1,7 @@
 //! The `exceed` command.
 
-/// It takes memory in huge pages. With the system's allocator, page faults are nearly half the
-/// time of a short run.
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: exceed::__Allocator = exceed::__Allocator;
 
 fn main() -> std::process::ExitCode {
     exceed::__cli_main()

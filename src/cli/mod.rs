@@ -27,6 +27,8 @@ use std::{
 use clap::{CommandFactory, Parser, Subcommand};
 use failure::Failure;
 
+use crate::allocator;
+
 /// How often was the limit exceeded? Exact answers, from a gRPC service.
 #[derive(Parser)]
 #[command(name = "exceed", version, max_term_width = 100)]
@@ -70,7 +72,10 @@ enum SolveOnly {
 pub fn main() -> ExitCode {
     let command = match SolveOnly::try_parse() {
         Ok(SolveOnly::Solve(args)) => Command::Solve(args),
-        Err(_) => Cli::parse().command,
+        Err(_) => {
+            allocator::close_arena();
+            Cli::parse().command
+        }
     };
     let result = tokio::runtime::Runtime::new().map_err(Failure::from).and_then(|runtime| {
         let result = runtime.block_on(run(command));
