@@ -9,10 +9,7 @@ use std::{
 };
 
 use super::{Failure, connect::ServerFlags};
-use crate::{
-    judge::{self, Input, Lines, Problem, SolveError},
-    model::eight_digits,
-};
+use crate::judge::{self, Input, Lines, Problem, SolveError};
 
 /// Print the answers to a judge file (BAJTIOS1, 3 or 4)
 #[derive(clap::Args)]
@@ -52,21 +49,7 @@ pub(super) fn standard_input() -> io::Result<File> {
 
 /// One answer a line, in one write.
 pub(super) fn print(answers: &[i64]) -> io::Result<()> {
-    let (mut text, mut digits) = (Vec::with_capacity(8 * answers.len()), itoa::Buffer::new());
-    for &answer in answers {
-        if let Ok(short @ ..10_000_000) = u32::try_from(answer) {
-            // With no branch on the length, which would be mispredicted.
-            let digits = eight_digits(short) >> 8;
-            let zeros = (digits | 1 << 48).trailing_zeros() as usize / 8;
-            let line = (digits | u64::from_le_bytes(*b"0000000\n")) >> (8 * zeros);
-            text.extend_from_slice(&line.to_le_bytes());
-            text.truncate(text.len() - zeros);
-        } else {
-            text.extend_from_slice(digits.format(answer).as_bytes());
-            text.push(b'\n');
-        }
-    }
-    io::stdout().write_all(&text)
+    io::stdout().write_all(&judge::answer_lines(answers))
 }
 
 pub(super) fn failure(input: &impl Display, error: SolveError) -> Failure {

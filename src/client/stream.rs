@@ -14,7 +14,7 @@ const UNCONFIRMED_STEPS: usize = 1 << 20;
 const UNCONFIRMED_PRIVATE_STEPS: usize = 3 * BURST_STEPS;
 /// The most that [`Sensor::send`] takes at once. It spreads the cost of a message, and still lets
 /// the service work on one burst while the next is made.
-pub(crate) const BURST_STEPS: usize = 32_768;
+pub(crate) const BURST_STEPS: usize = 65_536;
 
 /// How a stream on a stored series starts, and when it gives up.
 #[derive(Clone, Debug, Default)]

@@ -2,13 +2,11 @@
 
 use std::{os::unix::fs::FileExt, sync::Mutex, thread};
 
-use super::{
-    Lines,
-    lines::{PAGE_BYTES, READ_BYTES},
-    tokens::expected,
-};
+use super::{Lines, lines::PAGE_BYTES, tokens::expected};
 use crate::model::digit_sum;
 
+/// Small enough to stay in the processor's cache.
+const READ_BYTES: usize = 128 << 10;
 /// Days that take fewer bytes than this are not worth a second thread.
 const TWO_THREADS_BYTES: u64 = 1 << 20;
 

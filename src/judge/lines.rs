@@ -11,8 +11,8 @@ use encoding_rs_io::DecodeReaderBytes;
 
 use super::BadInput;
 
-/// Small enough to stay in the processor's cache.
-pub(super) const READ_BYTES: usize = 128 << 10;
+/// Enough lines for a long burst, which is quicker to answer than two short ones.
+const READ_BYTES: usize = 256 << 10;
 pub(super) const PAGE_BYTES: usize = 4_096;
 /// A day of this many points still has a sum that is a valid decimal.
 pub(super) const LINE_BYTES: usize = 16 << 20;

@@ -1,5 +1,6 @@
 //! The files of the three judge problems: reading them, and getting their answers from a service.
 
+mod answers;
 mod batch;
 mod cases;
 mod days;
@@ -12,6 +13,7 @@ mod tokens;
 
 use std::io;
 
+pub(crate) use answers::answer_lines;
 pub(crate) use cases::CaseVerdict;
 pub(crate) use lines::Lines;
 pub(crate) use online::{OnlineInput, feed};

@@ -15,18 +15,6 @@ pub(crate) fn top_bits(block: &[u8; 64], mark: impl Fn(u64) -> u64) -> u64 {
     bits
 }
 
-/// The eight digits of `number`, which is below 10⁸, as values from 0 to 9. The first is in the
-/// lowest byte.
-#[inline(always)]
-pub(crate) fn eight_digits(number: u32) -> u64 {
-    // Each step splits every lane in two. A product and a shift stand in for the division.
-    let fours = u64::from(number / 10_000) | u64::from(number % 10_000) << 32;
-    let hundreds = ((fours * 5_243) >> 19) & 0x0000_007f_0000_007f;
-    let pairs = hundreds | (fours - 100 * hundreds) << 16;
-    let tens = ((pairs * 205) >> 11) & 0x000f_000f_000f_000f;
-    tens | (pairs - 10 * tens) << 8
-}
-
 /// The sum of the digits, or `None` if any byte is not one.
 #[inline]
 pub(crate) fn digit_sum(digits: &[u8]) -> Option<u64> {
@@ -83,14 +71,6 @@ fn avx2(digits: &[u8]) -> Option<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn eight_digits_are_those_of_the_number() {
-        for number in (0..10_000).map(|it| it * 10_000 + 9_999 - it) {
-            let text = eight_digits(number).to_le_bytes().map(|digit| b'0' + digit);
-            assert_eq!(text, format!("{number:08}").as_bytes());
-        }
-    }
 
     #[test]
     fn the_chosen_kernel_and_its_portable_twin_add_digits_and_refuse_all_else() {

@@ -21,7 +21,7 @@ mod upkeep;
 pub(crate) use change::{Change, Event, Record};
 pub use decimal::Decimal;
 pub(crate) use decimal::{NANOS_PER_UNIT, format_nanos};
-pub(crate) use digits::{digit_sum, eight_digits, top_bits};
+pub(crate) use digits::{digit_sum, top_bits};
 pub use error::{Error, Reason};
 pub(crate) use error::{Result, quoted};
 pub(crate) use info::{SeriesInfo, SeriesSlice};
