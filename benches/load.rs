@@ -20,6 +20,10 @@ const PIECE: usize = 100_000;
 const STORED: usize = 10_000_000;
 const CONNECTIONS: u32 = 5_000;
 const STREAMS_EACH: u32 = 10;
+/// Enough for two rounds of compaction.
+const READINGS_EACH: usize = 12;
+/// Compaction rewrites the last chunk of a series. This fills it by half, as it is on average.
+const HISTORY_EACH: usize = 1_200;
 
 /// How readings are drawn, and their decimal places.
 #[derive(Clone, Copy)]
@@ -152,17 +156,18 @@ fn call_until(end: Instant, url: String, batch: &proto::CountAboveRequest) -> us
 async fn streams(together: u32, interval: Duration) {
     let folder = scratch();
     let server = Server::on(folder.path());
-    let (empty, mut stations) = (server.resident_bytes(), Vec::new());
+    let names = |number| (0..STREAMS_EACH).map(move |stream| format!("station {number}/{stream}"));
+    store_each(&server, (0..CONNECTIONS).flat_map(names).collect(), HISTORY_EACH).await;
+    sleep(Duration::from_secs(2)).await;
+    let (idle, mut stations) = (server.resident_bytes(), Vec::new());
     for number in 0..CONNECTIONS {
-        let series = (0..STREAMS_EACH).map(|stream| format!("station {number}/{stream}"));
-        stations.push(station::connect(&server, series).await);
+        stations.push(station::connect(&server, names(number)).await);
     }
     let (start, turn) = (tokio::time::Instant::now(), interval * together / STREAMS_EACH);
-    let rounds = (2 * PHASE).div_duration_f64(interval).ceil() as usize;
     let stations = (0..).zip(stations).map(|(number, mut streams)| async move {
         let mut ticks = tokio::time::interval_at(start + turn * number / CONNECTIONS, turn);
         let (mut rng, mut latencies) = (Rng::with_seed(number.into()), Vec::new());
-        for _ in 0..rounds {
+        for _ in 0..READINGS_EACH {
             for group in streams.chunks_mut(together as usize) {
                 // From when the reading was due, so that a stall cannot hide its own victims.
                 let due = ticks.tick().await;
@@ -178,14 +183,25 @@ async fn streams(together: u32, interval: Duration) {
     let (latencies, _open): (Vec<_>, Vec<_>) =
         JoinSet::from_iter(stations).join_all().await.into_iter().unzip();
     let count = (CONNECTIONS * STREAMS_EACH) as usize;
+    let each = (server.resident_bytes() - idle) / count / 1_024;
     println!(
         "{count} streams on {CONNECTIONS} connections, {together} at once, every {interval:?}"
     );
-    let each = (server.resident_bytes() - empty) / count / 1_024;
-    let (first, later): (Vec<_>, Vec<_>) =
-        latencies.iter().map(|it| it.split_at(STREAMS_EACH as usize)).unzip();
-    println!("  first acks, which make the series: {}", Latencies::new(first.concat()));
-    println!("  later acks: {}; {each} KiB of server memory each", Latencies::new(later.concat()));
+    println!("  acks {}; {each} KiB of server memory each", Latencies::new(latencies.concat()));
+}
+
+/// Gives each of `series` that many readings, with 100 calls at a time.
+async fn store_each(server: &Server, series: Vec<String>, readings: usize) {
+    let stub = server.stub().await;
+    let writers = (0..).zip(series.chunks(series.len() / 100)).map(|(seed, series)| {
+        let (mut stub, mut rng, series) = (stub.clone(), Rng::with_seed(seed), series.to_vec());
+        async move {
+            for name in series {
+                stub.append(NARROW.append(&mut rng, &name, readings)).await.expect("an append");
+            }
+        }
+    });
+    JoinSet::from_iter(writers).join_all().await;
 }
 
 /// 1,000 streams of single readings, each up to 64 ahead of its acks.
@@ -274,17 +290,8 @@ async fn size(name: &str, last: &str, fill: impl AsyncFnOnce(Stub)) {
 async fn many() {
     let folder = scratch();
     let server = Server::on(folder.path());
-    let stub = server.stub().await;
-    let writers = (0..100).map(|writer| {
-        let (mut stub, mut rng) = (stub.clone(), Rng::with_seed(writer));
-        async move {
-            for number in 0..1_000 {
-                let append = NARROW.append(&mut rng, &format!("network/{writer}/{number}"), 100);
-                stub.append(append).await.expect("an append");
-            }
-        }
-    });
-    JoinSet::from_iter(writers).join_all().await;
+    let name = |number| format!("network/{}/{}", number / 1_000, number % 1_000);
+    store_each(&server, (0..100_000).map(name).collect(), 100).await;
     let megabytes = server.resident_bytes() / 1_000_000;
     server.stop();
     let (restart, _) = timed(async { Server::on(folder.path()) }).await;
