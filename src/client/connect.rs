@@ -36,6 +36,7 @@ pub(super) type Transport = InterceptedService<Either<Channel, Failover>, Bearer
 #[derive(Clone)]
 pub struct Client {
     pub(super) transport: Transport,
+    pub(super) is_in_process: bool,
 }
 
 /// Sets up a [`Client`].
@@ -85,7 +86,10 @@ impl Client {
             .initial_connection_window_size(CONNECTION_WINDOW)
             .max_frame_size(1 << 18)
             .connect_with_connector_lazy(connector);
-        Self { transport: InterceptedService::new(Either::Left(channel), Bearer(None)) }
+        Self {
+            transport: InterceptedService::new(Either::Left(channel), Bearer(None)),
+            is_in_process: true,
+        }
     }
 
     pub(super) fn stub(&self) -> ExceedanceServiceClient<Transport> {
@@ -130,7 +134,10 @@ impl ClientBuilder {
         let mut header: Option<AsciiMetadataValue> =
             header.transpose().map_err(|_| refusal("a token is one line of ASCII"))?;
         header.iter_mut().for_each(|header| header.set_sensitive(true));
-        Ok(Client { transport: InterceptedService::new(channel, Bearer(header)) })
+        Ok(Client {
+            transport: InterceptedService::new(channel, Bearer(header)),
+            is_in_process: false,
+        })
     }
 }
 

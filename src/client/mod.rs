@@ -21,6 +21,5 @@ pub use connect::{Client, ClientBuilder};
 pub use declared::DeclaredSeries;
 pub use gateway::{Ack, Acks, Gateway, IngestOptions, RefusedReading};
 pub use status::{RuleStatus, StatusQuery};
-pub(crate) use stream::BURST_STEPS;
 pub use stream::{Answers, Sensor, StreamOptions};
 pub use verdicts::{NormQuery, PeriodQuery, PeriodsAbove, Results, RuleVerdict, SkippedSeries};

@@ -11,10 +11,12 @@ use crate::model::{Burst, BurstQuery, Decimal, Error, Position, Reason, Result, 
 /// series that must last through an outage.
 const UNCONFIRMED_STEPS: usize = 1 << 20;
 /// On a private series, running further ahead would only keep the service from a core.
-const UNCONFIRMED_PRIVATE_STEPS: usize = 3 * BURST_STEPS;
+const UNCONFIRMED_PRIVATE_BURSTS: usize = 3;
 /// The most that [`Sensor::send`] takes at once. It spreads the cost of a message, and still lets
 /// the service work on one burst while the next is made.
-pub(crate) const BURST_STEPS: usize = 65_536;
+const BURST_STEPS: usize = 32_768;
+/// Longer bursts are quicker, but take more of a server's memory budget. This service has none.
+const IN_PROCESS_BURST_STEPS: usize = 65_536;
 
 /// How a stream on a stored series starts, and when it gives up.
 #[derive(Clone, Debug, Default)]
@@ -43,6 +45,7 @@ impl StreamOptions {
 pub struct Sensor {
     bursts: mpsc::UnboundedSender<(Burst, OwnedSemaphorePermit)>,
     room: Arc<Semaphore>,
+    pub(crate) burst_steps: usize,
 }
 
 /// The answers to a [`Sensor`]'s queries, in order. Dropping it abandons the stream.
@@ -105,7 +108,12 @@ impl Client {
         first: Option<Position>,
         options: StreamOptions,
     ) -> Result<(Sensor, Answers)> {
-        let steps = if series.is_some() { UNCONFIRMED_STEPS } else { UNCONFIRMED_PRIVATE_STEPS };
+        let burst_steps = if self.is_in_process { IN_PROCESS_BURST_STEPS } else { BURST_STEPS };
+        let steps = if series.is_some() {
+            UNCONFIRMED_STEPS
+        } else {
+            UNCONFIRMED_PRIVATE_BURSTS * burst_steps
+        };
         let (bursts, input) = mpsc::unbounded_channel();
         let (output, batches) = mpsc::unbounded_channel();
         let mut driver =
@@ -119,7 +127,7 @@ impl Client {
         });
         let room = Arc::new(Semaphore::new(steps));
         Ok((
-            Sensor { bursts, room },
+            Sensor { bursts, room, burst_steps },
             Answers { batches, current: Vec::new().into_iter(), failure: None },
         ))
     }
@@ -146,7 +154,7 @@ impl Sensor {
             .await
     }
 
-    /// The burst has no place, and at most [`BURST_STEPS`] readings and queries.
+    /// The burst has no place, and at most [`Self::burst_steps`] readings and queries.
     pub(crate) async fn send(&self, burst: Burst) -> Result<()> {
         let steps = burst.readings.len() + burst.queries.len();
         let room = self.room.clone().acquire_many_owned(steps as u32).await.expect("never closed");

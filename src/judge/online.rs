@@ -8,7 +8,7 @@ use super::{
     tokens::{decimal, expected, integer},
 };
 use crate::{
-    client::{Answers, BURST_STEPS, Sensor},
+    client::{Answers, Sensor},
     model::{Burst, BurstQuery, Reading},
 };
 
@@ -56,13 +56,13 @@ pub(crate) async fn feed(
 impl OnlineInput {
     /// Whatever is read is sent before waiting for more, so no query waits for later input.
     fn send_all(&mut self, sensor: &Sensor) -> Result<(), BadInput> {
-        let runtime = tokio::runtime::Handle::current();
+        let (runtime, most) = (tokio::runtime::Handle::current(), sensor.burst_steps);
         loop {
             let mut burst = Burst::default();
-            let likely = (self.lines.unread().len() / "0.000\n".len()).min(BURST_STEPS) * 2 / 3;
+            let likely = (self.lines.unread().len() / "0.000\n".len()).min(most) * 2 / 3;
             burst.readings.reserve(likely);
             burst.queries.reserve(likely);
-            let ended = self.add_buffered(&mut burst);
+            let ended = self.add_buffered(&mut burst, most);
             let steps = burst.readings.len() + burst.queries.len();
             if let Some(report) = self.on_only_queries.take_if(|_| steps > 0)
                 && burst.readings.is_empty()
@@ -76,19 +76,19 @@ impl OnlineInput {
             if ended? {
                 return self.check_nothing_follows();
             }
-            if steps < BURST_STEPS && !self.lines.fill()? {
+            if steps < most && !self.lines.fill()? {
                 return Ok(());
             }
         }
     }
 
-    /// Adds buffered steps to `burst`, and tells whether it met the `-1`.
-    fn add_buffered(&mut self, burst: &mut Burst) -> Result<bool, BadInput> {
+    /// Adds buffered steps to `burst` until it has `most`, and tells whether it met the `-1`.
+    fn add_buffered(&mut self, burst: &mut Burst, most: usize) -> Result<bool, BadInput> {
         loop {
-            let room = BURST_STEPS - burst.readings.len() - burst.queries.len();
+            let room = most - burst.readings.len() - burst.queries.len();
             let (count, bytes) = add_plain(self.lines.unread(), room, burst);
             self.lines.skip(count, bytes);
-            if burst.readings.len() + burst.queries.len() == BURST_STEPS {
+            if burst.readings.len() + burst.queries.len() == most {
                 return Ok(false);
             }
             let Some(parsed) = self.lines.next_buffered().map(step) else { return Ok(false) };
