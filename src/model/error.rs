@@ -140,6 +140,12 @@ impl Error {
         self
     }
 
+    /// Names the field at fault, where a request has several of one type.
+    pub(crate) fn within(mut self, field: &str) -> Self {
+        Arc::make_mut(&mut self.0).message = format!("in {field}, {}", self.message());
+        self
+    }
+
     /// For an error about a piece of a longer list: `start` is where the piece begins.
     pub(crate) fn shifted(mut self, start: usize) -> Self {
         Arc::make_mut(&mut self.0).item.iter_mut().for_each(|(_, index)| *index += start as u64);

@@ -44,11 +44,15 @@ pub(crate) fn parse_packed_queries(packed: proto::PackedQueries) -> Result<Vec<Q
     let proto::PackedQueries { first_positions: firsts, last_positions: lasts, thresholds } =
         packed;
     limits::check(firsts.len(), limits::QUERIES_PER_MESSAGE, "queries in one message")?;
-    let thresholds = parse_values(thresholds.unwrap_or_default(), refuse_in("queries"))?;
+    let thresholds = parse_values(thresholds.unwrap_or_default(), refuse_in("queries"));
+    let thresholds = thresholds.map_err(|error| match error.item() {
+        Some(("queries", _)) => error,
+        _ => error.within("thresholds"),
+    })?;
     if [lasts.len(), thresholds.len()] != [firsts.len(); 2] {
         let (firsts, lasts, thresholds) = (firsts.len(), lasts.len(), thresholds.len());
         return Err(invalid(format!(
-            "{firsts} first positions need as many last positions and thresholds, found {lasts} and {thresholds}"
+            "expected as many first positions, last positions and thresholds, found {firsts}, {lasts} and {thresholds}"
         )));
     }
     let mut queries = Vec::with_capacity(firsts.len());

@@ -37,7 +37,8 @@ async fn bad_packed_queries_are_refused_with_their_place() {
             packed(&[good.clone(), good.clone()], scaled(&[Some(0), None])),
             "queries[1]: a threshold cannot",
         ),
-        (packed(std::slice::from_ref(&good), two.clone()), "found 1 and 2"),
+        (packed(std::slice::from_ref(&good), two.clone()), "found 1, 1 and 2"),
+        (packed(&[], Values { scale: None, ..two.clone() }), "in thresholds, scaled values need"),
         (CountAboveRequest { queries: vec![good.clone()], ..with(good.clone()) }, "both"),
     ] {
         let status = server.stub().count_above(request).await.unwrap_err();
