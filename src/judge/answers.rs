@@ -13,7 +13,10 @@ pub(crate) fn answer_lines(answers: &[i64]) -> Vec<u8> {
             #[inline(always)]
             || add_if_short(block, &mut text),
         ) {
-            text.extend(block.iter().flat_map(|answer| format!("{answer}\n").into_bytes()));
+            for &answer in block {
+                text.extend_from_slice(itoa::Buffer::new().format(answer).as_bytes());
+                text.push(b'\n');
+            }
         }
     }
     text

@@ -16,10 +16,9 @@ impl Position {
     pub(crate) fn new(position: i64) -> Result<Self> {
         match usize::try_from(position) {
             Ok(position @ 1..) => Ok(Self(position - 1)),
-            _ => {
-                let message = format!("positions start at 1, found {position}");
-                Err(Error::new(Reason::InvalidRange, message))
-            }
+            _ => Err(refusal(Reason::InvalidRange, move || {
+                format!("positions start at 1, found {position}")
+            })),
         }
     }
 
@@ -34,8 +33,8 @@ impl Position {
     pub(crate) fn range(first: i64, last: i64) -> Result<Range<usize>> {
         let range = Self::new(first)?.index()..Self::new(last)?.index() + 1;
         if range.is_empty() {
-            let message = format!("the range {first} to {last} ends before it starts");
-            return Err(Error::new(Reason::InvalidRange, message));
+            let message = move || format!("the range {first} to {last} ends before it starts");
+            return Err(refusal(Reason::InvalidRange, message));
         }
         Ok(range)
     }
@@ -47,7 +46,14 @@ pub(crate) fn check_end(end: usize, len: usize) -> Result<()> {
     if end <= len {
         return Ok(());
     }
-    Err(Error::new(Reason::PastEnd, format!("position {end} is past the last one, {len}")))
+    Err(refusal(Reason::PastEnd, move || format!("position {end} is past the last one, {len}")))
+}
+
+/// Keeps the making of a message out of the checks, so that they are inlined in a loop over queries.
+#[cold]
+#[inline(never)]
+fn refusal(reason: Reason, message: impl FnOnce() -> String) -> Error {
+    Error::new(reason, message())
 }
 
 /// A stretch of a series.
